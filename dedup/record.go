@@ -1,0 +1,96 @@
+package dedup
+
+import "time"
+
+// State is where a message stands.
+type State int
+
+const (
+	// Absent says that the store knows nothing of it.
+	Absent State = iota
+	// Running says that it was claimed. If Record.Lease is zero, the claim has
+	// run out and may be taken over.
+	Running
+	// Released says that its last claim ended without success.
+	Released
+	// Done says that it has succeeded.
+	Done
+)
+
+// Record is all that is known of a message.
+type Record struct {
+	State State
+	// Owner is the token of the claim, while Running.
+	Owner string
+	// Holder is the process that last claimed the message, and Since is when
+	// that claim began or was released, by that process's clock. They are for
+	// people, and are not kept once the message is Done.
+	Holder  string
+	Since   time.Time
+	History History
+	// Kept is set only when Done.
+	Kept Kept
+
+	// Lease is how long from now the claim holds, while Running.
+	Lease time.Duration
+	// Retention is how long the record stays beyond that. It is negative for a
+	// record that has been edited to have no expiry.
+	Retention time.Duration
+
+	// Version is set by Marks.Load, for Marks.Swap to compare. It is empty if
+	// the record is Absent.
+	Version string
+}
+
+// History counts the tries of a message that has not yet succeeded.
+type History struct {
+	// Attempts is how many runs have started.
+	Attempts int
+	// Failures is how many of them failed through a fault of their own.
+	Failures int
+	// Takeovers is how many claims ran out without a release.
+	Takeovers int
+	// Interrupted says that some run was cut short, with its effect unknown.
+	Interrupted bool
+	// Permanent says that the last failure is not worth a retry.
+	Permanent bool
+	// Note is up to 1,024 bytes from the last release: as a rule, its error.
+	Note string
+}
+
+// Kept is what a success leaves for its duplicates. Empty means none.
+type Kept struct {
+	// Fingerprint is a hash of the payload, of up to 32 bytes.
+	Fingerprint []byte
+	// Result is the handler's encoded value, of up to 1 MiB.
+	Result []byte
+}
+
+// ClaimedBy returns the record that replaces r when c acquires it.
+func (r Record) ClaimedBy(c Claim) Record {
+	if r.State == Running && r.Owner == c.Owner {
+		r.Lease, r.Retention = c.Lease, c.Retention
+		return r
+	}
+	history := r.History
+	history.Attempts++
+	if r.State == Running {
+		history.Takeovers++
+		history.Interrupted = true
+	}
+	return Record{
+		State: Running, Owner: c.Owner, Holder: c.Holder, Since: time.Now(),
+		History: history, Lease: c.Lease, Retention: c.Retention,
+	}
+}
+
+// Record returns the record that the completion stores. It stays for at least
+// a lease, so that a successor's next renewal finds it.
+func (c Completion) Record() Record {
+	return Record{State: Done, Kept: c.Kept, Retention: max(c.Retention, c.Lease)}
+}
+
+// Record returns the record that the release stores.
+func (r Release) Record() Record {
+	return Record{State: Released, Holder: r.Holder, Since: time.Now(), History: r.History, Retention: r.Retention}
+}

@@ -1,0 +1,133 @@
+package redisstore
+
+import (
+	"encoding/hex"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/internal/redisx"
+)
+
+// The stored format, which docs/format.md describes:
+//
+//	1
+//	d1 <fingerprint in hex> <result>
+//	h1 <owner> <retention> <since> <attempts> <failures> <takeovers> <flags> <length of holder> <holder><note>
+//
+// A released claim has the form of a held one, with no owner.
+const (
+	plainDone  = "1"
+	keptPrefix = "d1 "
+	heldPrefix = "h1 "
+
+	flagInterrupted = 1
+	flagPermanent   = 2
+)
+
+func keyOf(k dedup.Key) string {
+	return "onceward:" + k.Scope + ":" + k.ID
+}
+
+// ownerPrefix is how every claim of the owner begins.
+func ownerPrefix(owner string) string {
+	return heldPrefix + owner + " "
+}
+
+func encode(r dedup.Record) string {
+	switch {
+	case r.State == dedup.Absent:
+		return ""
+	case r.State == dedup.Done && len(r.Kept.Fingerprint)+len(r.Kept.Result) == 0:
+		return plainDone
+	case r.State == dedup.Done:
+		return keptPrefix + hex.EncodeToString(r.Kept.Fingerprint) + " " + string(r.Kept.Result)
+	}
+	h := r.History
+	var flags int64
+	if h.Interrupted {
+		flags |= flagInterrupted
+	}
+	if h.Permanent {
+		flags |= flagPermanent
+	}
+	b := append(make([]byte, 0, 160), heldPrefix...)
+	if r.State == dedup.Running {
+		b = append(b, r.Owner...)
+	}
+	for _, n := range [...]int64{
+		redisx.Millis(r.Retention), max(0, r.Since.UnixMilli()),
+		int64(h.Attempts), int64(h.Failures), int64(h.Takeovers), flags, int64(len(r.Holder)),
+	} {
+		b = strconv.AppendInt(append(b, ' '), n, 10)
+	}
+	return string(append(append(append(b, ' '), r.Holder...), h.Note...))
+}
+
+// decode reads a value. Retention is the one written in it, and Lease is zero.
+func decode(value string) (dedup.Record, error) {
+	if value == plainDone {
+		return dedup.Record{State: dedup.Done, Version: value}, nil
+	}
+	var (
+		r  dedup.Record
+		ok bool
+	)
+	if rest, kept := strings.CutPrefix(value, keptPrefix); kept {
+		r, ok = decodeKept(rest)
+	} else if rest, held := strings.CutPrefix(value, heldPrefix); held {
+		r, ok = decodeHeld(rest)
+	}
+	if !ok {
+		return dedup.Record{}, fmt.Errorf("unreadable record %.24q: upgrade if a newer release wrote it, else delete the key", value)
+	}
+	r.Version = value
+	return r, nil
+}
+
+func decodeKept(s string) (dedup.Record, bool) {
+	digits, result, ok := strings.Cut(s, " ")
+	fingerprint, err := hex.DecodeString(digits)
+	r := dedup.Record{State: dedup.Done}
+	if len(fingerprint) > 0 {
+		r.Kept.Fingerprint = fingerprint
+	}
+	if result != "" {
+		r.Kept.Result = []byte(result)
+	}
+	return r, ok && err == nil
+}
+
+func decodeHeld(s string) (dedup.Record, bool) {
+	fields := strings.SplitN(s, " ", 9)
+	if len(fields) != 9 {
+		return dedup.Record{}, false
+	}
+	var n [7]int64
+	for i := range n {
+		value, err := strconv.ParseUint(fields[i+1], 10, 53)
+		if err != nil {
+			return dedup.Record{}, false
+		}
+		n[i] = int64(value)
+	}
+	retention, flags, holderLen, tail := n[0], n[5], n[6], fields[8]
+	if retention > 2*check.Century.Milliseconds() || flags > flagInterrupted|flagPermanent || holderLen > int64(len(tail)) {
+		return dedup.Record{}, false
+	}
+	r := dedup.Record{
+		State: dedup.Running, Owner: fields[0], Holder: tail[:holderLen], Since: time.UnixMilli(n[1]),
+		Retention: time.Duration(retention) * time.Millisecond,
+		History: dedup.History{
+			Attempts: int(n[2]), Failures: int(n[3]), Takeovers: int(n[4]),
+			Interrupted: flags&flagInterrupted != 0, Permanent: flags&flagPermanent != 0, Note: tail[holderLen:],
+		},
+	}
+	if r.Owner == "" {
+		r.State = dedup.Released
+	}
+	return r, true
+}

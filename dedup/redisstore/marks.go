@@ -1,0 +1,73 @@
+package redisstore
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/internal/redisx"
+)
+
+var (
+	//go:embed load.lua
+	loadSource string
+	loadScript = redisx.NewScript(loadSource)
+	//go:embed swap.lua
+	swapSource string
+	swapScript = redisx.NewScript(swapSource)
+)
+
+const (
+	anyTTL = -1 // for swap.lua
+	noKey  = -2 // from PTTL
+)
+
+// Load implements dedup.Marks.
+func (s *Store) Load(ctx context.Context, key dedup.Key) (dedup.Record, error) {
+	r, left, err := s.read(ctx, keyOf(key))
+	if err != nil || r.State == dedup.Absent {
+		return dedup.Record{}, wrap(err)
+	}
+	if r.State == dedup.Running {
+		r.Lease = max(0, left-r.Retention)
+	}
+	r.Retention = left - r.Lease
+	return r, nil
+}
+
+// Swap implements dedup.Marks.
+func (s *Store) Swap(ctx context.Context, swap dedup.Swap) (bool, error) {
+	swapped, err := s.swap(ctx, keyOf(swap.Key), swap.Old.Version, swap.New, anyTTL)
+	return swapped, wrap(err)
+}
+
+// read returns a record as decode does, and its TTL.
+func (s *Store) read(ctx context.Context, key string) (dedup.Record, time.Duration, error) {
+	cmd, err := s.pipe.Run(ctx, loadScript, false, []string{key})
+	if err != nil {
+		return dedup.Record{}, 0, err
+	}
+	if reply, _ := cmd.Slice(); len(reply) == 2 {
+		value, isString := reply[0].(string)
+		left, isInt := reply[1].(int64)
+		if isInt && left == noKey {
+			return dedup.Record{}, 0, nil
+		} else if isInt && isString {
+			r, err := decode(value)
+			return r, time.Duration(min(left, 2*check.Century.Milliseconds())) * time.Millisecond, err
+		}
+	}
+	return dedup.Record{}, 0, fmt.Errorf("unexpected reply of type %T", cmd.Val())
+}
+
+func (s *Store) swap(ctx context.Context, key, expected string, next dedup.Record, highestTTL int64) (bool, error) {
+	n, err := s.pipe.Int(ctx, swapScript, true, []string{key}, expected, encode(next), ttl(next), highestTTL)
+	if n == 0 && errors.Is(err, redisx.ErrUnconfirmed) {
+		err = nil // Nothing was written.
+	}
+	return n == 1 && err == nil, err
+}

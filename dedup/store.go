@@ -1,0 +1,99 @@
+// Package dedup defines how a guard remembers messages: the Store contract, and
+// WithLock, which makes a Store out of any lock backend and a place for marks.
+//
+// Programs only pass a Store to middleware.New. The other types are for people
+// who write a store, and who can check it with package storetest.
+package dedup
+
+import (
+	"context"
+	"time"
+)
+
+// Store keeps one Record for each message.
+//
+// Its methods are called concurrently and return when their context ends. Any
+// call may be repeated, also after it took effect. Time is measured by the
+// store's own clock. A record that cannot be read is an error, never Absent or
+// Done.
+type Store interface {
+	// Claim answers Duplicate if the message is done, Busy if another owner's
+	// lease holds, and else Acquired, having stored Record.ClaimedBy. An owner
+	// that finds its own claim has acquired it, with the lease started afresh.
+	Claim(ctx context.Context, c Claim) (Answer, error)
+	// Renew starts the lease afresh. It returns lock.ErrLeaseLost if the record
+	// is no longer this owner's claim.
+	Renew(ctx context.Context, c Claim) (Renewal, error)
+	// Complete marks the message done for the retention or the lease, whichever
+	// is longer. It does so whoever holds the claim, because the effect has
+	// happened. If two completions keep something, the first stays.
+	Complete(ctx context.Context, c Completion) error
+	// Release ends the claim, and keeps its History for the retention. It does
+	// nothing if the record is no longer this owner's claim.
+	Release(ctx context.Context, r Release) error
+}
+
+// Key identifies a message.
+type Key struct {
+	// Scope is 1 to 128 of A-Z a-z 0-9 . _ -.
+	Scope string
+	// ID is 1 to 1,024 arbitrary bytes, compared exactly.
+	ID string
+}
+
+// Claim asks for the right to run a message.
+type Claim struct {
+	Key
+	// Owner is a random token of up to 64 of A-Z a-z 0-9 _ -.
+	Owner string
+	// Holder names the process for people, in up to 255 bytes.
+	Holder string
+	// Lease is how long the claim keeps others out after its last renewal.
+	Lease time.Duration
+	// Retention is how long the record is kept once the claim has ended.
+	Retention time.Duration
+}
+
+// Verdict is the gist of an Answer. The zero value is none of the three.
+type Verdict int
+
+const (
+	// Acquired says that the caller may run the message.
+	Acquired Verdict = iota + 1
+	// Busy says that another owner is running it, and may yet fail.
+	Busy
+	// Duplicate says that it has succeeded.
+	Duplicate
+)
+
+// Answer is the reply to a Claim.
+type Answer struct {
+	Verdict Verdict
+	// Lease, if Acquired, is how long the claim holds from the start of the call.
+	Lease time.Duration
+	// History, if Acquired, includes this attempt.
+	History History
+	// TookOver, if Acquired, says that this call replaced a claim that ran out.
+	TookOver bool
+	// Kept, if Duplicate, is what the success left behind.
+	Kept Kept
+}
+
+// Renewal confirms a renewed claim.
+type Renewal struct {
+	// Lease is how long the claim holds from the start of the call.
+	Lease time.Duration
+}
+
+// Completion reports a success.
+type Completion struct {
+	Claim
+	Kept Kept
+}
+
+// Release ends a claim without success.
+type Release struct {
+	Claim
+	// History is what the next claim starts from.
+	History History
+}

@@ -1,0 +1,162 @@
+package redisx
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"log/slog"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// checkTimeout bounds Check.
+const checkTimeout = 2 * time.Second
+
+// ErrTooOld says that the server lacks SET with both NX and GET.
+var ErrTooOld = errors.New("the server is older than Redis 7.0: upgrade it, or use Valkey")
+
+// Check returns an error for a server that is known to be unfit, and logs a
+// warning for one that may forget. A server that does not answer passes, so
+// that a process can start during an outage.
+func Check(client redis.UniversalClient, logger *slog.Logger) error {
+	ctx, cancel := context.WithTimeout(context.Background(), checkTimeout)
+	defer cancel()
+	if _, ok := client.(*redis.Ring); ok {
+		logger.Warn("onceward: a redis.Ring moves keys when a shard fails, and forgets marks and locks; use a Cluster")
+	}
+	servers, err := Leavable(ctx, func() ([]Server, error) { return Servers(ctx, client) })
+	_, refused := errors.AsType[redis.Error](err)
+	switch {
+	case redis.IsAuthError(err):
+		return fmt.Errorf("the server refused the client's user or password: %w", err)
+	case err != nil && !refused:
+		logger.Warn("onceward: Redis does not answer, so its version and eviction policy are unchecked", "error", err)
+	}
+	for _, server := range servers {
+		if server.TooOld() {
+			return fmt.Errorf("%s has version %.20q: %w", server.Addr, server.Info["redis_version"], ErrTooOld)
+		}
+		if server.Evicts() {
+			logger.Warn("onceward: Redis may evict marks and locks, and messages would run again; set maxmemory-policy noeviction",
+				"server", server.Addr, "policy", server.Info["maxmemory_policy"])
+		}
+	}
+	return nil
+}
+
+// Server is what a primary says of itself.
+type Server struct {
+	Addr string
+	// Info holds the fields of INFO, which works where CONFIG is denied.
+	Info map[string]string
+}
+
+// TooOld reports a version known to be below 7.
+func (s Server) TooOld() bool {
+	major, _, _ := strings.Cut(s.Info["redis_version"], ".")
+	n, err := strconv.Atoi(major)
+	return err == nil && n < 7
+}
+
+// Evicts reports a policy that drops keys when memory is full.
+func (s Server) Evicts() bool {
+	policy := s.Info["maxmemory_policy"]
+	return policy != "" && policy != "noeviction"
+}
+
+// Servers asks each primary for its INFO.
+func Servers(ctx context.Context, client redis.UniversalClient) ([]Server, error) {
+	nodes, err := primaries(ctx, client)
+	var servers []Server
+	for _, node := range nodes {
+		info, err := node.Info(ctx).Result()
+		if err != nil {
+			return servers, err
+		}
+		server := Server{Addr: "the server", Info: map[string]string{}}
+		if c, ok := node.(*redis.Client); ok {
+			server.Addr = c.Options().Addr
+		}
+		for line := range strings.Lines(info) {
+			if name, value, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {
+				server.Info[name] = value
+			}
+		}
+		servers = append(servers, server)
+	}
+	return servers, err
+}
+
+// Scan yields the keys that start with prefix, on every primary, a page of up to
+// about a thousand at a time. A page can be empty, and a key can come twice.
+func Scan(ctx context.Context, client redis.UniversalClient, prefix string) iter.Seq2[[]string, error] {
+	match := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`).Replace(prefix) + "*"
+	return func(yield func([]string, error) bool) {
+		nodes, err := Leavable(ctx, func() ([]redis.Cmdable, error) { return primaries(ctx, client) })
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		for _, node := range nodes {
+			for cursor, more := uint64(0), true; more; more = cursor != 0 {
+				cmd, err := Leavable(ctx, func() (*redis.ScanCmd, error) {
+					cmd := node.Scan(ctx, cursor, match, 1000)
+					return cmd, cmd.Err()
+				})
+				if err != nil {
+					yield(nil, err)
+					return
+				}
+				var keys []string
+				if keys, cursor = cmd.Val(); !yield(keys, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Leavable returns fn's result, or ctx's error if that ends first.
+func Leavable[T any](ctx context.Context, fn func() (T, error)) (T, error) {
+	var value, zero T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = fn()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return value, err
+	case <-ctx.Done():
+		return zero, ctx.Err()
+	}
+}
+
+func primaries(ctx context.Context, client redis.UniversalClient) ([]redis.Cmdable, error) {
+	var (
+		mu    sync.Mutex
+		nodes []redis.Cmdable
+	)
+	add := func(_ context.Context, node *redis.Client) error {
+		mu.Lock()
+		defer mu.Unlock()
+		nodes = append(nodes, node)
+		return nil
+	}
+	var err error
+	switch c := client.(type) {
+	case *redis.ClusterClient:
+		err = c.ForEachMaster(ctx, add)
+	case *redis.Ring:
+		err = c.ForEachShard(ctx, add)
+	default:
+		nodes = append(nodes, client)
+	}
+	return nodes, err
+}

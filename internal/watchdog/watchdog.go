@@ -1,0 +1,165 @@
+// Package watchdog renews a lease and says when it can no longer be trusted.
+// The guard and the locks both use it.
+package watchdog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/onceward/onceward/internal/backoff"
+)
+
+// ErrLost is published as lock.ErrLeaseLost.
+var ErrLost = errors.New("lease lost")
+
+// Holder is the owner of a lease.
+type Holder interface {
+	// Renew extends the lease and returns its new length. An error that wraps
+	// ErrLost is final. Any other is retried.
+	Renew(ctx context.Context) (time.Duration, error)
+	// Lost is called at most once, with a cause that wraps ErrLost.
+	Lost(cause error)
+}
+
+// Deadline is the time until which a lease can be trusted. It counts from when
+// the request was sent, since the server started counting no earlier, and
+// leaves a tenth for clock drift and for the holder to stop.
+func Deadline(sent time.Time, granted time.Duration) time.Time {
+	return sent.Add(granted - granted/10)
+}
+
+// Dog watches one lease. Between renewals it is one timer and no goroutine.
+//
+// It goes on renewing after the deadline has passed, for as long as the server
+// lets it: a holder that is slow to stop is then still alone.
+type Dog struct {
+	holder Holder
+	every  time.Duration
+
+	mu       sync.Mutex // guards the fields below
+	granted  time.Duration
+	deadline time.Time
+	next     *time.Timer        // starts the next renewal
+	abort    context.CancelFunc // ends the renewal under way
+	failure  error              // of the latest try
+	cause    error              // set once the lease is lost
+	stopped  bool
+}
+
+// Start watches a lease that was asked for at sent. It renews at the given
+// interval, or at a third of the granted length if that is zero.
+func (d *Dog) Start(holder Holder, sent time.Time, granted, every time.Duration) {
+	d.holder, d.every = holder, every
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.extend(sent, granted)
+}
+
+// Stop ends the renewals without waiting for one that hangs.
+func (d *Dog) Stop() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.stopped = true
+	d.next.Stop()
+	if d.abort != nil {
+		d.abort()
+	}
+}
+
+// Remaining returns how much longer the lease can be trusted.
+func (d *Dog) Remaining() time.Duration {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.cause != nil || d.stopped {
+		return 0
+	}
+	return max(0, time.Until(d.deadline))
+}
+
+// Err returns why the lease was lost, or nil. It reads the clock, because a
+// process that was paused may get here before its timers fire.
+func (d *Dog) Err() error {
+	d.expire()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.cause
+}
+
+// extend needs d.mu.
+func (d *Dog) extend(sent time.Time, granted time.Duration) {
+	d.granted, d.deadline, d.failure = granted, Deadline(sent, granted), nil
+	interval := granted / 3
+	if d.every > 0 {
+		interval = min(d.every, granted/2)
+	}
+	d.next = time.AfterFunc(time.Until(sent.Add(interval)), d.renew)
+}
+
+// renew tries until one renewal is confirmed or refused, or the Dog is stopped.
+func (d *Dog) renew() {
+	ctx, abort := context.WithCancel(context.Background())
+	defer abort()
+	d.mu.Lock()
+	d.abort = abort
+	stopped, deadline, granted := d.stopped, d.deadline, d.granted
+	d.mu.Unlock()
+	if stopped {
+		return
+	}
+	expiry := time.AfterFunc(time.Until(deadline), d.expire)
+	defer expiry.Stop()
+
+	pause := backoff.Policy{Min: min(granted/50, 50*time.Millisecond), Max: min(granted/10, time.Second)}
+	for try := 0; ; try++ {
+		// A try that hangs leaves half of the remaining time to the next.
+		tryCtx, cancel := context.WithTimeout(ctx, max(time.Until(deadline)/2, granted/5))
+		sent := time.Now()
+		length, err := d.holder.Renew(tryCtx)
+		cancel()
+		if errors.Is(err, ErrLost) {
+			d.lose(func() error { return err })
+			return
+		}
+		d.expire() // A late confirmation does not bring a lost lease back.
+
+		d.mu.Lock()
+		d.failure = err
+		if err == nil && !d.stopped {
+			d.extend(sent, length)
+		}
+		d.mu.Unlock()
+		if err == nil || !backoff.Sleep(ctx, pause.Delay(try)) {
+			return
+		}
+	}
+}
+
+func (d *Dog) expire() {
+	d.lose(func() error {
+		switch {
+		case time.Now().Before(d.deadline):
+			return nil
+		case d.failure != nil:
+			// As text: an expiry must not also match ErrUnavailable.
+			return fmt.Errorf("%w: no renewal was confirmed in time: %s", ErrLost, d.failure.Error())
+		}
+		return fmt.Errorf("%w: no renewal was confirmed in time", ErrLost)
+	})
+}
+
+// lose calls why with d.mu held, and reports the first cause that it returns.
+func (d *Dog) lose(why func() error) {
+	var cause error
+	d.mu.Lock()
+	if d.cause == nil && !d.stopped {
+		cause = why()
+		d.cause = cause
+	}
+	d.mu.Unlock()
+	if cause != nil {
+		d.holder.Lost(cause)
+	}
+}

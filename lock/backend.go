@@ -1,0 +1,104 @@
+package lock
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/onceward/onceward/internal/watchdog"
+)
+
+var (
+	// ErrBusy says that somebody else holds the lock.
+	ErrBusy = errors.New("held by another owner")
+	// ErrUnavailable says that the server gave no usable answer, so that
+	// nothing is known about the lock.
+	ErrUnavailable = errors.New("unavailable")
+	// ErrLeaseLost says that the lock ran out or was taken away while in use.
+	ErrLeaseLost = watchdog.ErrLost
+	// ErrInvalid says that a name or a setting was refused. A retry cannot help.
+	ErrInvalid = errors.New("invalid request")
+)
+
+// Backend keeps locks on a server. Package locktest checks an implementation.
+//
+// Its methods are called concurrently and return when their context ends. A
+// call may be repeated after an error that hid its effect. An error that wraps
+// none of this package's is reported to users as ErrUnavailable.
+type Backend interface {
+	// Acquire tries once, and returns ErrBusy if another owner holds the lock.
+	// If the same owner does, it renews the lease and returns the same token.
+	// It returns ErrInvalid for a lease shorter than it can grant.
+	Acquire(ctx context.Context, req Request) (Grant, error)
+	// Renew starts the lease afresh. It returns ErrLeaseLost, and changes
+	// nothing, unless the owner holds the lock.
+	Renew(ctx context.Context, req Request) (Grant, error)
+	// Release frees the lock, or gives up the owner's place in its queue. It
+	// returns ErrLeaseLost if the owner had neither.
+	Release(ctx context.Context, req Request) error
+}
+
+// Request identifies a lock and who wants it.
+type Request struct {
+	// Name is 1 to 1,200 arbitrary bytes, compared exactly.
+	Name string
+	// Owner is a random token of up to 64 of A-Z a-z 0-9 _ -.
+	Owner string
+	// Holder names the process for people, in up to 255 bytes.
+	Holder string
+	// Lease is how long the lock may outlive its last renewal.
+	Lease time.Duration
+	// Queue says that the caller will go on after ErrBusy with Waiter.Wait, and
+	// end with Release. A fair backend keeps its place in between.
+	Queue bool
+}
+
+// Grant confirms a lock.
+type Grant struct {
+	// Lease is how long the lock holds, counted from the start of the call.
+	Lease time.Duration
+	// Token, set by Acquire, is greater than that of every earlier holder of the
+	// name. It is zero if the backend has no fencing tokens.
+	Token int64
+}
+
+// Waiter is a Backend that can tell when a lock is released.
+type Waiter interface {
+	// Wait returns nil once Acquire is worth another try. After an error the
+	// caller falls back on its timer.
+	Wait(ctx context.Context, req Request) error
+}
+
+// Inspector is a Backend that can say who holds what.
+type Inspector interface {
+	// Holder reports false if the lock is free.
+	Holder(ctx context.Context, name string) (Holding, bool, error)
+	// Held yields each held lock, in no order, reading a page at a time. An
+	// error ends the sequence.
+	Held(ctx context.Context) iter.Seq2[Holding, error]
+}
+
+// Holding describes a held lock, for people and health checks.
+type Holding struct {
+	Name   string
+	Holder string
+	// Token is the fencing token, or zero.
+	Token int64
+	// Age is the time since it was acquired.
+	Age time.Duration
+	// NoExpiry is set if the lock would outlive a dead holder for ever, which
+	// takes an edit from outside this library.
+	NoExpiry bool
+}
+
+// BackendEvent reports one exchange between a backend or a store and its server.
+type BackendEvent struct {
+	// Backend is "redis", "sql", "etcd" or "zookeeper".
+	Backend string
+	// Calls is how many calls shared the exchange.
+	Calls    int
+	Duration time.Duration
+	// Err is set if the exchange failed. Contention is no failure.
+	Err error
+}

@@ -1,0 +1,122 @@
+// Package redislock keeps locks in Redis 7.0 or later, or Valkey: a single
+// server, Sentinel or Cluster. Concurrent calls share pipelines.
+//
+// A Redis that forgets a lock, as in a failover without Config.Replicas, lets a
+// second holder in until the first one's next renewal.
+package redislock
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"fmt"
+	"hash/crc32"
+	"log/slog"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/onceward/onceward/internal/redisx"
+	"github.com/onceward/onceward/lock"
+)
+
+var (
+	//go:embed acquire.lua
+	acquireSource string
+	acquireScript = redisx.NewScript(acquireSource)
+	//go:embed owned.lua
+	ownedSource string
+	ownedScript = redisx.NewScript(ownedSource)
+)
+
+// The stored format, which docs/format.md describes. Names fall into 64 groups,
+// each with one Cluster slot and one token counter, so that a free lock leaves
+// no key of its own and tokens still rise.
+const (
+	lockPrefix    = "onceward/lock:"
+	counterPrefix = "onceward/fence:"
+	groups        = 64
+	valuePrefix   = "l1 "
+)
+
+func group(name string) string {
+	return fmt.Sprintf("{%02x}", crc32.ChecksumIEEE([]byte(name))%groups)
+}
+
+func keyOf(name string) string {
+	return lockPrefix + group(name) + name
+}
+
+// Config sets up a Backend. The zero value works.
+type Config struct {
+	// Replicas is how many replicas must confirm each acquisition and renewal,
+	// so that a failover to one of them keeps the lock. Default 0.
+	Replicas int
+	// ReplicaTimeout is how long to wait for them. Keep it below the client's
+	// ReadTimeout. Default 1 s.
+	ReplicaTimeout time.Duration
+	// Observer, if set, is told of each pipeline. It must not block.
+	Observer func(lock.BackendEvent)
+	// Logger gets warnings about the server's set-up. Default slog.Default().
+	Logger *slog.Logger
+}
+
+// Backend is a lock.Backend, lock.Waiter and lock.Inspector. It needs no Close.
+type Backend struct {
+	client   redis.UniversalClient
+	pipe     *redisx.Pipe
+	releases releases
+}
+
+// New returns a Backend on the client, which it never closes or changes.
+//
+// It takes up to 2 s to look at the server. It refuses an old version or a wrong
+// password, and logs a warning for an eviction policy or for no answer.
+func New(client redis.UniversalClient, cfg Config) (*Backend, error) {
+	pipe, err := redisx.New(client, redisx.Config{Replicas: cfg.Replicas, ReplicaTimeout: cfg.ReplicaTimeout, Observer: cfg.Observer})
+	if err == nil {
+		err = redisx.Check(client, cmp.Or(cfg.Logger, slog.Default()))
+	}
+	if err != nil {
+		return nil, wrap(err)
+	}
+	return &Backend{client: client, pipe: pipe, releases: releases{client: client}}, nil
+}
+
+// Acquire implements lock.Backend.
+func (b *Backend) Acquire(ctx context.Context, req lock.Request) (lock.Grant, error) {
+	keys := []string{keyOf(req.Name), counterPrefix + group(req.Name)}
+	token, err := b.pipe.Int(ctx, acquireScript, true, keys, req.Owner, req.Holder, redisx.Millis(req.Lease))
+	switch {
+	case err != nil:
+		return lock.Grant{}, wrap(err)
+	case token == 0:
+		return lock.Grant{}, lock.ErrBusy
+	}
+	return lock.Grant{Lease: req.Lease, Token: token}, nil
+}
+
+// Renew implements lock.Backend.
+func (b *Backend) Renew(ctx context.Context, req lock.Request) (lock.Grant, error) {
+	return lock.Grant{Lease: req.Lease}, b.owned(ctx, req, redisx.Millis(req.Lease))
+}
+
+// Release implements lock.Backend.
+func (b *Backend) Release(ctx context.Context, req lock.Request) error {
+	return b.owned(ctx, req, 0)
+}
+
+func (b *Backend) owned(ctx context.Context, req lock.Request, lease int64) error {
+	ours, err := b.pipe.Int(ctx, ownedScript, lease > 0, []string{keyOf(req.Name)}, valuePrefix+req.Owner+" ", lease)
+	if err == nil && ours == 0 {
+		return lock.ErrLeaseLost
+	}
+	return wrap(err)
+}
+
+func wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("redislock: %w", err)
+}

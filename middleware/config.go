@@ -1,0 +1,105 @@
+package middleware
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/internal/identity"
+)
+
+// Config sets up a Guard. Only Scope is required.
+type Config struct {
+	// Scope says who remembers: two scopes each run the same id once. Give every
+	// consumer of a message its own, and all instances of a consumer the same.
+	// It is 1 to 128 of A-Z a-z 0-9 . _ -.
+	Scope string
+	// Lease is how long a message waits after its holder has died. It is renewed
+	// every third of its length, so it need not cover the handler. A shorter one
+	// is lost in a shorter outage. Default 1 min; 100 ms to 24 h.
+	Lease time.Duration
+	// Retention is how long a success is remembered. A copy that arrives later
+	// runs again. It costs a record for each id. Default 24 h; at least 100 ms.
+	Retention time.Duration
+	// Wait is how long Do waits for another holder before ErrBusy. Default 0.
+	Wait time.Duration
+	// Timeout cancels the context of a run that takes longer. Without it, a
+	// handler that hangs keeps its message for ever. Default none.
+	Timeout time.Duration
+	// StoreTimeout bounds a claim, a release, and each try to mark. Default 5 s.
+	StoreTimeout time.Duration
+	// MarkTimeout is how long the mark of a success is retried before the outcome
+	// is Unrecorded. It holds up Do, and so a shutdown. Default: the Lease.
+	MarkTimeout time.Duration
+	// Holder names this process to whoever inspects a claim. Default "host/pid".
+	Holder string
+	// Observer, if set, is told what happens. It is called concurrently and
+	// must not block.
+	Observer func(Event)
+	// Logger gets takeovers, lost leases and failed writes. Default slog.Default().
+	Logger *slog.Logger
+}
+
+func (c *Config) validate() error {
+	c.Lease = cmp.Or(c.Lease, time.Minute)
+	c.Retention = cmp.Or(c.Retention, 24*time.Hour)
+	c.StoreTimeout = cmp.Or(c.StoreTimeout, 5*time.Second)
+	c.Holder = cmp.Or(c.Holder, identity.Process())
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	err := errors.Join(
+		check.Scope(c.Scope),
+		check.Between("Lease", c.Lease, check.MinLease, check.MaxLease),
+		c.options().validate(),
+		check.Optional("StoreTimeout", c.StoreTimeout),
+		check.Optional("MarkTimeout", c.MarkTimeout),
+		check.Holder(c.Holder),
+	)
+	c.MarkTimeout = cmp.Or(c.MarkTimeout, c.Lease)
+	return err
+}
+
+// Option changes one call.
+type Option func(*options)
+
+type options struct {
+	wait, timeout, retention time.Duration
+	fingerprint              []byte
+}
+
+func (c *Config) options() options {
+	return options{wait: c.Wait, timeout: c.Timeout, retention: c.Retention}
+}
+
+func (o options) validate() error {
+	return errors.Join(
+		check.Between("Retention", o.retention, check.MinLease, check.Century),
+		check.Optional("Wait", o.wait),
+		check.Optional("Timeout", o.timeout),
+	)
+}
+
+// WithWait replaces Config.Wait.
+func WithWait(d time.Duration) Option {
+	return func(o *options) { o.wait = d }
+}
+
+// WithTimeout replaces Config.Timeout.
+func WithTimeout(d time.Duration) Option {
+	return func(o *options) { o.timeout = d }
+}
+
+// WithRetention replaces Config.Retention.
+func WithRetention(d time.Duration) Option {
+	return func(o *options) { o.retention = d }
+}
+
+// WithFingerprint keeps a hash of payload with the mark. A later call with the
+// same id and another payload then gets ErrFingerprint instead of passing for a
+// duplicate. Nothing is compared unless both calls have this option.
+func WithFingerprint(payload []byte) Option {
+	sum := sha256.Sum256(payload)
+	return func(o *options) { o.fingerprint = sum[:16] }
+}
