@@ -21,7 +21,8 @@ type Transaction interface {
 	// owner, writes the mark and commits. An error says that the commit is not
 	// known to have happened.
 	Commit(ctx context.Context, c Completion) error
-	// Close is always called, last. It rolls back what was not committed.
+	// Close is always called last, and may be called again. It rolls back what
+	// was not committed.
 	Close()
 }
 

@@ -22,7 +22,6 @@ type run struct {
 	cancel   context.CancelCauseFunc
 	turn     turn.Turn
 	dog      watchdog.Dog
-	tx       dedup.Transaction // nil unless the store offers one
 	returned atomic.Bool
 }
 
@@ -53,7 +52,7 @@ func (c *call) handle(ctx context.Context, fn func(context.Context) error, answe
 	}
 	err := c.invoke(ctx, fn)
 	if err == nil {
-		if r.tx == nil || !r.tx.Seal() {
+		if r.turn.Tx == nil || !r.turn.Tx.Seal() {
 			return c.mark(ctx), nil
 		}
 		if err = c.commit(ctx); err == nil {
@@ -82,7 +81,7 @@ func (c *call) prepare(ctx context.Context) error {
 		defer cancel()
 		tx, err := transactor.Prepare(callCtx, c.claim)
 		if err == nil {
-			c.run.tx, err = tx, c.run.dog.Err()
+			c.run.turn.Tx, err = tx, c.run.dog.Err()
 		}
 		if err != nil {
 			return unavailable(ctx, err)
@@ -95,8 +94,8 @@ func (c *call) prepare(ctx context.Context) error {
 func (c *call) invoke(caller context.Context, fn func(context.Context) error) error {
 	r := &c.run
 	var ctx context.Context = r
-	if r.tx != nil {
-		ctx = r.tx.Bind(ctx)
+	if r.turn.Tx != nil {
+		ctx = r.turn.Tx.Bind(ctx)
 	}
 	if c.opts.timeout > 0 {
 		var cancel context.CancelFunc

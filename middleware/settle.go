@@ -13,7 +13,7 @@ import (
 
 // mark records a success. The watchdog is still renewing while it retries.
 func (c *call) mark(ctx context.Context) Outcome {
-	if tx := c.run.tx; tx != nil {
+	if tx := c.run.turn.Tx; tx != nil {
 		defer tx.Close()
 	}
 	err := c.persist(ctx, "complete", c.guard.cfg.MarkTimeout, func(ctx context.Context) error {
@@ -32,7 +32,7 @@ func (c *call) commit(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.guard.cfg.MarkTimeout)
 	defer cancel()
 	start := c.stopwatch()
-	err := c.run.tx.Commit(ctx, dedup.Completion{Claim: c.claim, Kept: c.kept})
+	err := c.run.turn.Tx.Commit(ctx, dedup.Completion{Claim: c.claim, Kept: c.kept})
 	c.observeStore("commit", start, err)
 	if err != nil {
 		// What the handler did outside the transaction stands.
@@ -40,7 +40,7 @@ func (c *call) commit(ctx context.Context) error {
 		c.run.turn.Excused = errors.Is(err, ErrLeaseLost)
 		return c.named(fmt.Errorf("commit: %w", err))
 	}
-	c.run.tx.Close()
+	c.run.turn.Tx.Close()
 	return nil
 }
 
@@ -48,8 +48,8 @@ func (c *call) commit(ctx context.Context) error {
 func (c *call) release(ctx context.Context, cause error) {
 	r := &c.run
 	r.returned.Store(true)
-	if r.tx != nil {
-		r.tx.Close()
+	if r.turn.Tx != nil {
+		r.turn.Tx.Close()
 	}
 	history := r.turn.Next
 	if r.turn.Declined {

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/onceward/onceward/internal/leave"
 )
 
 // checkTimeout bounds Check.
@@ -29,7 +31,7 @@ func Check(client redis.UniversalClient, logger *slog.Logger) error {
 	if _, ok := client.(*redis.Ring); ok {
 		logger.Warn("onceward: a redis.Ring moves keys when a shard fails, and forgets marks and locks; use a Cluster")
 	}
-	servers, err := Leavable(ctx, func() ([]Server, error) { return Servers(ctx, client) })
+	servers, err := leave.Early(ctx, func() ([]Server, error) { return Servers(ctx, client) })
 	_, refused := errors.AsType[redis.Error](err)
 	switch {
 	case redis.IsAuthError(err):
@@ -97,14 +99,14 @@ func Servers(ctx context.Context, client redis.UniversalClient) ([]Server, error
 func Scan(ctx context.Context, client redis.UniversalClient, prefix string) iter.Seq2[[]string, error] {
 	match := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`).Replace(prefix) + "*"
 	return func(yield func([]string, error) bool) {
-		nodes, err := Leavable(ctx, func() ([]redis.Cmdable, error) { return primaries(ctx, client) })
+		nodes, err := leave.Early(ctx, func() ([]redis.Cmdable, error) { return primaries(ctx, client) })
 		if err != nil {
 			yield(nil, err)
 			return
 		}
 		for _, node := range nodes {
 			for cursor, more := uint64(0), true; more; more = cursor != 0 {
-				cmd, err := Leavable(ctx, func() (*redis.ScanCmd, error) {
+				cmd, err := leave.Early(ctx, func() (*redis.ScanCmd, error) {
 					cmd := node.Scan(ctx, cursor, match, 1000)
 					return cmd, cmd.Err()
 				})
@@ -118,23 +120,6 @@ func Scan(ctx context.Context, client redis.UniversalClient, prefix string) iter
 				}
 			}
 		}
-	}
-}
-
-// Leavable returns fn's result, or ctx's error if that ends first.
-func Leavable[T any](ctx context.Context, fn func() (T, error)) (T, error) {
-	var value, zero T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		value, err = fn()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return value, err
-	case <-ctx.Done():
-		return zero, ctx.Err()
 	}
 }
 

@@ -19,6 +19,8 @@ type Turn struct {
 	ID string
 	// Claimed is the history as acquired. It does not change.
 	Claimed dedup.History
+	// Tx is nil unless the store offers transactions.
+	Tx dedup.Transaction
 
 	// Next is what the release starts from.
 	Next dedup.History

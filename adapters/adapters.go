@@ -1,0 +1,76 @@
+// Package adapters holds what its subpackages kafka and nats report in common.
+package adapters
+
+import "time"
+
+// Reason says why a message is not settled. Later releases may add to them.
+type Reason string
+
+const (
+	// Busy says that another holder is running a copy.
+	Busy Reason = "busy"
+	// Unavailable says that the store gives no usable answer.
+	Unavailable Reason = "unavailable"
+	// Failing says that the handler failed and will be retried.
+	Failing Reason = "failing"
+	// Postponed says that the handler returned middleware.Later.
+	Postponed Reason = "postponed"
+	// Held says that the failure is permanent and there is no dead-letter
+	// destination. The message stays until an operator skips or forgets it.
+	Held Reason = "held"
+	// Undeliverable says that the dead-letter destination does not confirm it.
+	Undeliverable Reason = "undeliverable"
+	// Slow says that the handler has been running for over a minute.
+	Slow Reason = "slow"
+)
+
+// Stuck describes a message that this process could not settle at once.
+type Stuck struct {
+	// Position is "topic/partition/offset" or "stream/sequence".
+	Position string
+	// ID is the id to inspect, skip or forget. For a message that has no usable
+	// id of its own, it starts with "invalid/".
+	ID     string
+	Reason Reason
+	// Since is when this process first found it stuck, for any reason.
+	Since time.Time
+	// Err is the latest error, if there is one.
+	Err error
+}
+
+// Failure tells a dead-letter destination why it gets a message.
+type Failure struct {
+	Scope string
+	// Position and ID are as in Stuck.
+	Position, ID string
+	// Attempts is how many runs were started, on all instances.
+	Attempts int
+	// Interrupted says that one of them was cut short, so that the message's
+	// effect may have happened.
+	Interrupted bool
+	// Err is the cause. If another process saw it, only its text is left.
+	Err error
+}
+
+// EventKind says what an Event reports. Observers ignore kinds they do not know.
+type EventKind int
+
+const (
+	// EventStuck reports that a message is stuck, or stuck for a new reason.
+	EventStuck EventKind = iota + 1
+	// EventFreed reports that it was settled or has left this process.
+	EventFreed
+	// EventRetry reports that a handler which ran will be run again.
+	EventRetry
+	// EventDeadLetter reports one try to send a dead letter. Err is nil if the
+	// destination confirmed it.
+	EventDeadLetter
+)
+
+// Event is what an adapter's Config.Observer gets.
+type Event struct {
+	Kind  EventKind
+	Scope string
+	// Stuck is the message. Keep its Position and ID out of metric labels.
+	Stuck
+}

@@ -1,0 +1,50 @@
+package kafka
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/onceward/onceward/adapters"
+)
+
+// Config sets up a Handler. The zero value works.
+type Config struct {
+	// ID says which records are copies of each other. The default, DefaultID,
+	// stops redeliveries. To stop a producer's repeats too, read an id that the
+	// producer chose, with Header or JSONField.
+	ID IDFunc
+	// Fingerprint, if set, returns the bytes that all copies of an id must share,
+	// such as Payload. A record that differs from the one that succeeded is a
+	// permanent failure instead of a duplicate. It makes each mark larger.
+	Fingerprint func(*sarama.ConsumerMessage) []byte
+	// Concurrency is how many records of one partition run at once. At 1, the
+	// default, they run in the partition's order. Above it they run in each
+	// key's order, and records without a key in none.
+	Concurrency int
+	// MaxPending is how far a partition may work ahead of its commit, in records.
+	// It bounds memory, and what is delivered again after a crash. Default 1,024,
+	// or four times the Concurrency if that is more.
+	MaxPending int
+	// MaxAttempts is how many runs may fail, or lose their holder, before the
+	// record is dead-lettered. It needs a DeadLetter. Default 10.
+	MaxAttempts int
+	// MinBackoff is the pause after a first failure. It doubles up to MaxBackoff,
+	// less up to half for jitter. Defaults 200 ms and 1 min.
+	MinBackoff, MaxBackoff time.Duration
+	// DeadLetter takes the records that cannot be handled. Without it a permanent
+	// failure is held and any other is retried for ever, and the commit waits.
+	DeadLetter DeadLetterFunc
+	// Grace is how long running handlers get on a shutdown or a rebalance before
+	// they are cancelled. Keep it below the rebalance timeout. Default 10 s.
+	Grace time.Duration
+	// Observer, if set, is told what happens. It is called concurrently, and must
+	// neither block nor call Stuck.
+	Observer func(adapters.Event)
+	// Logger gets stuck records and dead letters. Default slog.Default().
+	Logger *slog.Logger
+}
+
+// Payload returns a record's value, for Config.Fingerprint.
+func Payload(m *sarama.ConsumerMessage) []byte { return m.Value }

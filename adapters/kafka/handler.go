@@ -1,0 +1,80 @@
+// Package kafka runs a guarded handler on a sarama consumer group. An offset is
+// committed only when every record below it has succeeded, here or elsewhere,
+// or has been dead-lettered.
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/IBM/sarama"
+
+	"github.com/onceward/onceward/adapters"
+	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/delivery"
+	"github.com/onceward/onceward/middleware"
+)
+
+// Handler is a sarama.ConsumerGroupHandler, for eager and for cooperative
+// rebalancing. It is safe for concurrent use.
+type Handler struct {
+	policy *delivery.Policy[*sarama.ConsumerMessage]
+}
+
+// NewHandler returns a Handler that runs handle once for each id. An error from
+// handle, or a panic, is retried in place. See middleware.Permanent and Later.
+func NewHandler(guard *middleware.Guard, handle func(context.Context, *sarama.ConsumerMessage) error, cfg Config) (*Handler, error) {
+	if cfg.ID == nil {
+		cfg.ID = DefaultID()
+	}
+	policy, err := delivery.New(delivery.Config[*sarama.ConsumerMessage]{
+		Guard: guard, Handle: handle, Position: position, Place: place,
+		ID: cfg.ID, Fingerprint: cfg.Fingerprint, DeadLetter: cfg.DeadLetter,
+		Concurrency: cfg.Concurrency, MaxPending: cfg.MaxPending, MaxAttempts: cfg.MaxAttempts,
+		MinBackoff: cfg.MinBackoff, MaxBackoff: cfg.MaxBackoff, Grace: cfg.Grace,
+		Observer: cfg.Observer, Logger: cfg.Logger,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("kafka: %w", err)
+	}
+	return &Handler{policy: policy}, nil
+}
+
+// Setup implements sarama.ConsumerGroupHandler.
+func (h *Handler) Setup(sarama.ConsumerGroupSession) error { return nil }
+
+// Cleanup implements sarama.ConsumerGroupHandler.
+func (h *Handler) Cleanup(sarama.ConsumerGroupSession) error { return nil }
+
+// ConsumeClaim implements sarama.ConsumerGroupHandler. It returns only when the
+// partition is taken away, after draining it and committing what finished.
+func (h *Handler) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
+	consumePartition(h.policy, session, claim)
+	return nil
+}
+
+// Process settles one record, inside a ConsumeClaim of your own. It blocks, with
+// retries, until it returns nil: then mark the record. It returns an error only
+// after ctx has ended and a running handler has had its Grace: then mark neither
+// this record nor a later one.
+func (h *Handler) Process(ctx context.Context, m *sarama.ConsumerMessage) error {
+	if m == nil {
+		return errors.New("kafka: the record is nil: return from ConsumeClaim when Messages is closed")
+	}
+	work, cancel := delivery.Graceful(ctx, h.policy.Grace)
+	defer cancel()
+	job := h.policy.NewJob(m)
+	defer job.Close()
+	for ctx.Err() == nil {
+		step := job.Try(work)
+		if step.Settled() {
+			return nil
+		}
+		backoff.Sleep(ctx, step.Delay)
+	}
+	return fmt.Errorf("kafka: %s is not settled: %w", position(m), ctx.Err())
+}
+
+// Stuck returns the records that could not be settled at once, oldest first.
+func (h *Handler) Stuck() []adapters.Stuck { return h.policy.Stuck() }

@@ -1,0 +1,66 @@
+package nats
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/onceward/onceward/adapters"
+)
+
+// Config sets up a Handler. The zero value works.
+type Config struct {
+	// ID says which messages are copies of each other. Default DefaultID.
+	ID IDFunc
+	// Fingerprint, if set, returns the bytes that all copies of an id must share,
+	// such as Payload. A message that differs from the one that succeeded is a
+	// permanent failure instead of a duplicate. It makes each mark larger.
+	Fingerprint func(jetstream.Msg) []byte
+	// Concurrency is how many handlers run at once. Default 1. Only a consumer
+	// with MaxAckPending 1 keeps the stream's order.
+	Concurrency int
+	// MaxPending bounds the messages that Run keeps in memory, with those that
+	// are held or waiting. Default 1,024, or four times the Concurrency if that
+	// is more.
+	MaxPending int
+	// MaxAttempts is how many runs may fail, or lose their holder, before the
+	// message is dead-lettered. It needs a DeadLetter. Default 10.
+	MaxAttempts int
+	// MinBackoff is the pause after a first failure. It doubles up to MaxBackoff,
+	// less up to half for jitter. Defaults 200 ms and 1 min.
+	MinBackoff, MaxBackoff time.Duration
+	// DeadLetter takes the messages that cannot be handled. Without it a
+	// permanent failure is held and any other is retried for ever.
+	DeadLetter DeadLetterFunc
+	// AllowMaxDeliver accepts a consumer with a finite MaxDeliver. A last delivery
+	// that fails is dead-lettered, or retried in place. If the process stops during
+	// a last delivery, the server never delivers that message again.
+	AllowMaxDeliver bool
+	// Grace is how long running handlers get on a shutdown before they are
+	// cancelled. Default 10 s.
+	Grace time.Duration
+	// Observer, if set, is told what happens. It is called concurrently, and must
+	// neither block nor call Stuck.
+	Observer func(adapters.Event)
+	// Logger gets stuck messages and dead letters. Default slog.Default().
+	Logger *slog.Logger
+}
+
+// Payload returns a message's data, for Config.Fingerprint.
+func Payload(m jetstream.Msg) []byte { return m.Data() }
+
+// suits refuses a consumer on which a message could be lost.
+func (c Config) suits(consumer jetstream.ConsumerConfig) error {
+	switch {
+	case consumer.AckPolicy != jetstream.AckExplicitPolicy:
+		return fmt.Errorf("it has %v, which settles messages that were not handled: create it with jetstream.AckExplicitPolicy", consumer.AckPolicy)
+	case consumer.MaxDeliver > 0 && !c.AllowMaxDeliver:
+		return fmt.Errorf("it has MaxDeliver %d, which restarts alone can use up: set it to -1 and use Config.MaxAttempts, or set Config.AllowMaxDeliver", consumer.MaxDeliver)
+	case consumer.HeadersOnly && c.DeadLetter != nil:
+		return errors.New("it is HeadersOnly, so a dead letter would lose its payload: unset one of the two")
+	}
+	return nil
+}

@@ -1,0 +1,152 @@
+package nats
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/delivery"
+	"github.com/onceward/onceward/middleware"
+)
+
+var refetch = backoff.Policy{Min: 100 * time.Millisecond, Max: 5 * time.Second}
+
+// Run is NewHandler followed by Handler.Run.
+func Run(ctx context.Context, consumer jetstream.Consumer, guard *middleware.Guard, handle func(context.Context, jetstream.Msg) error, cfg Config) error {
+	h, err := NewHandler(ctx, consumer, guard, handle, cfg)
+	if err == nil {
+		return h.Run(ctx)
+	}
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		return nil
+	}
+	return err
+}
+
+// Run fetches and settles messages until ctx ends. It then drains, flushes its
+// acknowledgements and returns nil. It outlasts an outage of the server, and
+// returns an error, after draining, if the consumer is deleted or the connection
+// is closed.
+func (h *Handler) Run(ctx context.Context) error {
+	if len(h.settings.PriorityGroups) > 0 {
+		return errors.New("nats: Run cannot choose among the consumer's priority groups: fetch yourself, and call Process")
+	}
+	ctx, stop := context.WithCancel(ctx)
+	work, cancel := delivery.Graceful(ctx, h.policy.Grace)
+	defer cancel()
+	p := &puller{Handler: h, work: work, freed: make(chan struct{}, 1)}
+	err := p.loop(ctx)
+	stop()
+	p.messages.Wait()
+	h.policy.Sweep()
+	if err != nil {
+		return fmt.Errorf("nats: consumer %q: %w", h.settings.Name, err)
+	}
+	// An Ack is a buffered publish. A reply on its connection shows that it left.
+	if _, err := h.info(context.WithoutCancel(ctx)); err != nil {
+		h.policy.Logger.Warn("onceward: the last acknowledgements may be lost; their messages will come again as duplicates", "error", err)
+	}
+	return nil
+}
+
+// puller asks for no more messages than it can soon start, because AckWait runs
+// from delivery and other instances may be idle.
+type puller struct {
+	*Handler
+	work     context.Context
+	messages sync.WaitGroup
+	pending  atomic.Int64  // messages in this process
+	active   atomic.Int64  // those of them that are on their first Try, or about to be
+	freed    chan struct{} // signals that one of the two fell
+}
+
+func (p *puller) loop(ctx context.Context) error {
+	for failures, missing := 0, 0; ; {
+		n := p.awaitRoom(ctx)
+		if ctx.Err() != nil {
+			return nil
+		}
+		err := p.fetch(ctx, n)
+		if err == nil || ctx.Err() != nil {
+			failures, missing = 0, 0
+			continue
+		}
+		_, state := p.info(ctx)
+		if errors.Is(state, jetstream.ErrConsumerNotFound) || errors.Is(state, jetstream.ErrStreamNotFound) {
+			missing++ // A server that is still starting may say so once.
+		}
+		if missing == 3 || errors.Is(state, nats.ErrConnectionClosed) {
+			return state
+		}
+		p.policy.Logger.WarnContext(ctx, "onceward: fetching failed and will be retried", "consumer", p.settings.Name, "error", err)
+		backoff.Sleep(ctx, refetch.Delay(failures))
+		failures++
+	}
+}
+
+// awaitRoom returns how many messages to ask for.
+func (p *puller) awaitRoom(ctx context.Context) int {
+	spare := p.policy.Concurrency / 2
+	if p.settings.MaxDeliver > 0 {
+		spare = 0 // Giving one back on a shutdown would use up a delivery.
+	}
+	for {
+		room := p.policy.Concurrency + spare - int(p.active.Load())
+		if n := min(room, p.policy.MaxPending-int(p.pending.Load())); n > 0 && room > spare/2 {
+			if limit := p.settings.MaxRequestBatch; limit > 0 {
+				return min(n, limit)
+			}
+			return n
+		}
+		select {
+		case <-p.freed:
+		case <-ctx.Done():
+			return 0
+		}
+	}
+}
+
+func (p *puller) fetch(ctx context.Context, n int) error {
+	wait := serverTimeout
+	if limit := p.settings.MaxRequestExpires; limit > 0 {
+		wait = min(wait, limit)
+	}
+	fetchCtx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	batch, err := p.consumer.Fetch(n, jetstream.FetchContext(fetchCtx))
+	if err != nil {
+		return err
+	}
+	for m := range batch.Messages() {
+		p.pending.Add(1)
+		p.active.Add(1)
+		p.messages.Go(func() { p.take(ctx, m) })
+	}
+	return batch.Error()
+}
+
+func (p *puller) take(ctx context.Context, m jetstream.Msg) {
+	active := true
+	aside := func() {
+		if active {
+			active = false
+			p.active.Add(-1)
+		}
+		select {
+		case p.freed <- struct{}{}:
+		default:
+		}
+	}
+	if p.settle(ctx, p.work, m, aside) == nil {
+		_ = m.Ack() // If it is lost, the message comes again as a duplicate.
+	}
+	p.pending.Add(-1)
+	aside()
+}

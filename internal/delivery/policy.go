@@ -1,0 +1,89 @@
+// Package delivery is the retry and dead-letter policy of both adapters, and
+// the ways of reading an id that they share. M is the broker's message type.
+package delivery
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"time"
+
+	"github.com/onceward/onceward/adapters"
+	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/middleware"
+)
+
+// Config is what an adapter knows. The adapters document the user's part.
+type Config[M any] struct {
+	Guard  *middleware.Guard
+	Handle func(context.Context, M) error
+	// Position names a message for people. Place names it for the store, and
+	// differs between a topic or stream and its successor of the same name.
+	Position, Place func(M) string
+
+	ID          func(M) (string, error)
+	Fingerprint func(M) []byte
+	DeadLetter  func(context.Context, M, adapters.Failure) error
+
+	Concurrency, MaxPending, MaxAttempts int
+	MinBackoff, MaxBackoff, Grace        time.Duration
+	Observer                             func(adapters.Event)
+	Logger                               *slog.Logger
+}
+
+// Policy is a Config with its defaults, and the board of what is stuck.
+type Policy[M any] struct {
+	Config[M]
+	Board
+	retry backoff.Policy
+}
+
+// New checks the Config.
+func New[M any](c Config[M]) (*Policy[M], error) {
+	if c.Guard == nil || c.Handle == nil {
+		return nil, errors.New("the guard or the handler is nil: pass both")
+	}
+	c.Concurrency = cmp.Or(c.Concurrency, 1)
+	c.MaxPending = cmp.Or(c.MaxPending, max(1024, 4*c.Concurrency))
+	c.MaxAttempts = cmp.Or(c.MaxAttempts, 10)
+	c.MinBackoff = cmp.Or(c.MinBackoff, min(200*time.Millisecond, cmp.Or(c.MaxBackoff, time.Minute)))
+	c.MaxBackoff = cmp.Or(c.MaxBackoff, max(time.Minute, c.MinBackoff))
+	c.Grace = cmp.Or(c.Grace, 10*time.Second)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	err := errors.Join(
+		check.Count("Concurrency", c.Concurrency, 1<<16),
+		check.Count("MaxPending", c.MaxPending, 1<<20),
+		check.Count("MaxAttempts", c.MaxAttempts, math.MaxInt32),
+		check.Optional("MinBackoff", c.MinBackoff),
+		check.Between("MaxBackoff", c.MaxBackoff, max(c.MinBackoff, time.Millisecond), check.Century),
+		check.Optional("Grace", c.Grace),
+	)
+	if err == nil && c.MaxPending < c.Concurrency {
+		err = fmt.Errorf("MaxPending is %d: give at least the Concurrency of %d", c.MaxPending, c.Concurrency)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Policy[M]{
+		Config: c,
+		Board:  Board{scope: c.Guard.Scope(), observer: c.Observer, logger: c.Logger, entries: map[string]*entry{}},
+		retry:  backoff.Policy{Min: c.MinBackoff, Max: c.MaxBackoff},
+	}, nil
+}
+
+// Graceful returns a context with ctx's values that ends grace after ctx does.
+func Graceful(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	work, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		backoff.Sleep(work, grace)
+		cancel()
+	})
+	return work, func() {
+		stop()
+		cancel()
+	}
+}
