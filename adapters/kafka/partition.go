@@ -25,6 +25,7 @@ type partition struct {
 	window   window
 	anchored bool // there is a committed offset
 	running  int
+	draining bool
 
 	tries     chan *record // to an idle worker
 	tried     chan *record
@@ -147,7 +148,7 @@ func (p *partition) overlap(r *record) {
 func (p *partition) finish(r *record) {
 	p.running--
 	if r.verdict != nil {
-		r.verdict <- r.step.Settled()
+		r.verdict <- r.step.Settled() && !p.draining
 		r.verdict = nil
 	}
 	switch {
@@ -164,6 +165,7 @@ func (p *partition) finish(r *record) {
 
 // drain waits for the running handlers, however long they ignore cancellation.
 func (p *partition) drain() {
+	p.draining = true
 	for p.running > 0 {
 		select {
 		case r := <-p.tried:

@@ -175,4 +175,3 @@ func (p *Proxy) pass(l *link, request []byte) bool {
 	}
 	return !p.refusing
 }
-

@@ -1,0 +1,41 @@
+package onceward_test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const module = "github.com/onceward/onceward/"
+
+func dependencies(t *testing.T, pkg string) []string {
+	out, err := exec.Command("go", "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", "./"+pkg).Output()
+	require.NoError(t, err)
+	return strings.Fields(string(out))
+}
+
+func TestCoreImportsOnlyItselfAndOneWay(t *testing.T) {
+	layers := []string{"lock", "dedup", "middleware"}
+	for i, pkg := range layers {
+		for _, dep := range dependencies(t, pkg) {
+			name, ours := strings.CutPrefix(dep, module)
+			assert.True(t, ours && (slices.Contains(layers[:i+1], name) || strings.HasPrefix(name, "internal/")), "%s imports %s", pkg, dep)
+		}
+	}
+}
+
+func TestNobodyCompilesAClientTheyDoNotUse(t *testing.T) {
+	clients := []string{"sarama", "nats.go", "go-redis", "etcd", "zookeeper", "prometheus", "pgx", "mysql", "sqlite", "testify"}
+	for pkg, own := range map[string]string{
+		"adapters/kafka": "sarama", "adapters/nats": "nats.go", "dedup/redisstore": "go-redis", "lock/redislock": "go-redis",
+	} {
+		all := strings.Join(dependencies(t, pkg), " ")
+		for _, client := range clients {
+			assert.Equal(t, client == own, strings.Contains(all, client), "whether %s imports %s", pkg, client)
+		}
+	}
+}

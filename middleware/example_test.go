@@ -1,0 +1,61 @@
+package middleware_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+
+	"github.com/onceward/onceward/dedup/memstore"
+	"github.com/onceward/onceward/middleware"
+)
+
+func ExampleGuard_Do() {
+	guard, err := middleware.New(memstore.New(), middleware.Config{Scope: "payments"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for range 2 {
+		fmt.Println(guard.Do(context.Background(), "order-17", func(context.Context) error {
+			fmt.Println("charging")
+			return nil
+		}))
+	}
+	// Output:
+	// charging
+	// handled <nil>
+	// duplicate <nil>
+}
+
+func ExampleWrap() {
+	type Event struct{ ID string }
+	guard, _ := middleware.New(memstore.New(), middleware.Config{Scope: "payments"})
+	handle := middleware.Wrap(guard, func(e Event) string { return e.ID }, func(ctx context.Context, e Event) error {
+		if middleware.AttemptFrom(ctx).Number == 1 {
+			return errors.New("the provider is down")
+		}
+		fmt.Println("charging", e.ID)
+		return nil
+	})
+	for range 3 {
+		fmt.Println("acknowledge:", handle(context.Background(), Event{ID: "order-17"}) == nil)
+	}
+	// Output:
+	// acknowledge: false
+	// charging order-17
+	// acknowledge: true
+	// acknowledge: true
+}
+
+func ExampleDoValue() {
+	type Receipt struct{ Number int }
+	guard, _ := middleware.New(memstore.New(), middleware.Config{Scope: "payments"})
+	for number := 501; number <= 502; number++ {
+		fmt.Println(middleware.DoValue(context.Background(), guard, "order-17", func(context.Context) (Receipt, error) {
+			return Receipt{Number: number}, nil
+		}))
+	}
+	// Output:
+	// {501} handled <nil>
+	// {501} duplicate <nil>
+}

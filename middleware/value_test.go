@@ -1,0 +1,84 @@
+package middleware_test
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/memstore"
+	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/middleware"
+)
+
+func TestFingerprint(t *testing.T) {
+	simulate(t, func(t *testing.T, _ dedup.Store, g *middleware.Guard) {
+		_ = do(t, g, succeed, middleware.Handled, middleware.WithFingerprint([]byte("10 EUR")))
+		_ = do(t, g, fail, middleware.Duplicate, middleware.WithFingerprint([]byte("10 EUR")))
+		_ = do(t, g, fail, middleware.Duplicate)
+		err := do(t, g, succeed, middleware.NotRun, middleware.WithFingerprint([]byte("99 EUR")))
+		assert.ErrorIs(t, err, middleware.ErrFingerprint)
+		assert.True(t, middleware.IsPermanent(err))
+	})
+}
+
+func TestEveryCopyGetsTheFirstResult(t *testing.T) {
+	simulate(t, func(t *testing.T, store dedup.Store, other *middleware.Guard) {
+		var (
+			runs atomic.Int64
+			wg   sync.WaitGroup
+		)
+		g := testkit.Guard(t, store, middleware.Config{})
+		for _, g := range []*middleware.Guard{g, g, g, other, other} {
+			wg.Go(func() {
+				receipt, _, err := middleware.DoValue(t.Context(), g, "m", func(context.Context) (int64, error) {
+					time.Sleep(time.Second)
+					return runs.Add(1) + 1<<60, nil
+				}, middleware.WithWait(time.Minute))
+				assert.NoError(t, err)
+				assert.EqualValues(t, 1<<60+1, receipt)
+			})
+		}
+		wg.Wait()
+	})
+}
+
+func TestResultThatCannotBeKeptRunsOnce(t *testing.T) {
+	for name, encode := range map[string]func(string) ([]byte, error){
+		"error":       func(string) ([]byte, error) { return nil, errBoom },
+		"panic":       func(string) ([]byte, error) { panic("oops") },
+		"too large":   func(string) ([]byte, error) { return make([]byte, middleware.MaxResult+1), nil },
+		"undecodable": func(string) ([]byte, error) { return []byte("?"), nil },
+	} {
+		t.Run(name, func(t *testing.T) {
+			g, runs := testkit.Guard(t, memstore.New(), middleware.Config{}), 0
+			codec := middleware.Codec[string]{Encode: encode, Decode: func([]byte) (string, error) { return "", errBoom }}
+			charge := func(context.Context) (string, error) { runs++; return "receipt", nil }
+			value, outcome, err := middleware.DoValueWith(t.Context(), g, "m", codec, charge)
+			require.NoError(t, err)
+			assert.Equal(t, "receipt", value)
+			assert.Equal(t, middleware.Handled, outcome)
+
+			_, outcome, err = middleware.DoValueWith(t.Context(), g, "m", codec, charge)
+			assert.ErrorIs(t, err, middleware.ErrNoResult)
+			assert.Equal(t, middleware.Duplicate, outcome)
+			assert.Equal(t, 1, runs)
+		})
+	}
+}
+
+func TestResultOfNoBytesIsKept(t *testing.T) {
+	g := testkit.Guard(t, memstore.New(), middleware.Config{})
+	same := func(b []byte) ([]byte, error) { return b, nil }
+	for range 2 {
+		value, _, err := middleware.DoValueWith(t.Context(), g, "m", middleware.Codec[[]byte]{Encode: same, Decode: same},
+			func(context.Context) ([]byte, error) { return nil, nil })
+		assert.NoError(t, err)
+		assert.Empty(t, value)
+	}
+}
