@@ -77,6 +77,7 @@ func TestCommandsPerMessage(t *testing.T) {
 	t.Parallel()
 	client := testserver.RedisClient(t, testserver.Redis(t).Addr)
 	g := guardOn(t, client, middleware.Config{})
+	_ = do(t, g, "opens the connection", succeed, middleware.Handled)
 	commands := func(want middleware.Outcome) (all []string) {
 		require.NoError(t, client.ConfigResetStat(t.Context()).Err())
 		_ = do(t, g, "m", succeed, want)

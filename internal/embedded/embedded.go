@@ -41,9 +41,9 @@ func Redis() (Server, error) {
 	return Server{Addr: m.Addr(), Stop: func() { close(stop); <-stopped; m.Close() }}, nil
 }
 
-// Kafka starts kfake, a stand-in.
-func Kafka() (Server, error) {
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.GroupMinSessionTimeout(time.Second))
+// Kafka starts kfake, a stand-in, with topics of one partition.
+func Kafka(topics ...string) (Server, error) {
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, topics...), kfake.GroupMinSessionTimeout(time.Second))
 	if err != nil {
 		return Server{}, err
 	}

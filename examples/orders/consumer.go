@@ -1,0 +1,49 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/onceward/onceward/adapters/kafka"
+	"github.com/onceward/onceward/adapters/nats"
+	"github.com/onceward/onceward/dedup/redisstore"
+	"github.com/onceward/onceward/middleware"
+)
+
+// This file is the part to copy. The others stage the show.
+
+// newGuard is the same in every instance of a service.
+func newGuard(rdb redis.UniversalClient, scope string) (*middleware.Guard, error) {
+	store, err := redisstore.New(rdb, redisstore.Config{})
+	if err != nil {
+		return nil, err
+	}
+	// The short lease shortens the show. The default is a minute.
+	return middleware.New(store, middleware.Config{Scope: scope, Lease: 5 * time.Second})
+}
+
+// chargeFunc is the business. If middleware.AttemptFrom(ctx).Interrupted is set,
+// an earlier run may have charged the card: look before charging it again.
+type chargeFunc func(ctx context.Context, order []byte) error
+
+// consumeKafka takes an id such as kafka.JSONField("id").
+func consumeKafka(ctx context.Context, guard *middleware.Guard, group sarama.ConsumerGroup, topic string, id kafka.IDFunc, charge chargeFunc) error {
+	handler, err := kafka.NewHandler(guard, func(ctx context.Context, m *sarama.ConsumerMessage) error {
+		return charge(ctx, m.Value)
+	}, kafka.Config{ID: id, Concurrency: 8})
+	if err != nil {
+		return err
+	}
+	return kafka.Run(ctx, group, []string{topic}, handler)
+}
+
+// consumeJetStream takes an id such as nats.JSONField("id").
+func consumeJetStream(ctx context.Context, guard *middleware.Guard, consumer jetstream.Consumer, id nats.IDFunc, charge chargeFunc) error {
+	return nats.Run(ctx, consumer, guard, func(ctx context.Context, m jetstream.Msg) error {
+		return charge(ctx, m.Data())
+	}, nats.Config{ID: id, Concurrency: 16})
+}

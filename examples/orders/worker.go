@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/redis/go-redis/v9"
+	"github.com/tidwall/gjson"
+
+	"github.com/onceward/onceward/adapters/kafka"
+	"github.com/onceward/onceward/adapters/nats"
+	"github.com/onceward/onceward/dedup/memstore"
+	"github.com/onceward/onceward/internal/identity"
+	"github.com/onceward/onceward/internal/stage"
+	"github.com/onceward/onceward/middleware"
+)
+
+// work is one worker process. It writes each delivery and charge to the ledger.
+func work(ctx context.Context, _ string) error {
+	ledger, err := stage.OpenLedger(stage.Dir())
+	if err != nil {
+		return err
+	}
+	guard, err := newGuard(redis.NewClient(&redis.Options{Addr: *redisAddr}), stage.Name())
+	if !*guarded {
+		guard, err = middleware.New(memstore.New(), middleware.Config{Scope: "none"})
+	}
+	if err != nil {
+		return err
+	}
+	delivered := func(id string, err error) (string, error) {
+		if !*guarded {
+			// With an id of its own, no delivery passes for a copy.
+			return identity.Owner(), ledger.Write(ctx, "delivery", id)
+		}
+		return id, errors.Join(err, ledger.Write(ctx, "delivery", id))
+	}
+	charge := func(ctx context.Context, order []byte) error {
+		id := gjson.GetBytes(order, "id").Str
+		time.Sleep(2 * time.Millisecond)
+		if err := ledger.Write(ctx, "charge", id); err != nil {
+			return err
+		}
+		if id == orderID(orders/2) && stage.First(filepath.Join(stage.Dir(), "victim")) {
+			_ = ledger.Write(ctx, "kill", id)
+			select {} // Charged and not yet marked: the worst moment to die.
+		}
+		return nil
+	}
+
+	if *broker == "Kafka" {
+		group, err := sarama.NewConsumerGroup([]string{*kafkaAddr}, stage.Name(), stage.KafkaConfig())
+		if err != nil {
+			return err
+		}
+		return consumeKafka(ctx, guard, group, stage.Name(), func(m *sarama.ConsumerMessage) (string, error) {
+			return delivered(kafka.JSONField("id")(m))
+		}, charge)
+	}
+	js, err := stage.JetStream(*natsAddr)
+	if err != nil {
+		return err
+	}
+	consumer, err := js.Consumer(ctx, stage.Name(), stage.Name())
+	if err != nil {
+		return err
+	}
+	return consumeJetStream(ctx, guard, consumer, func(m jetstream.Msg) (string, error) {
+		return delivered(nats.JSONField("id")(m))
+	}, charge)
+}

@@ -1,0 +1,164 @@
+package stage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/IBM/sarama"
+	natsgo "github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Queue is a new topic or stream, with one consumer group of the same name.
+type Queue interface {
+	Publish(ctx context.Context, payloads [][]byte) error
+	// Backlog returns how many messages the broker has not seen acknowledged.
+	Backlog(ctx context.Context) (int, error)
+	// Delete removes the topic or stream and closes the connection.
+	Delete()
+}
+
+// KafkaConfig lets a group notice a dead member in six seconds, which is the
+// least that brokers allow by default.
+func KafkaConfig() *sarama.Config {
+	cfg := sarama.NewConfig()
+	cfg.Producer.Return.Successes, cfg.Producer.RequiredAcks = true, sarama.WaitForAll
+	cfg.Producer.Partitioner = sarama.NewRoundRobinPartitioner
+	cfg.Consumer.Offsets.Initial = sarama.OffsetOldest
+	cfg.Consumer.Group.Session.Timeout, cfg.Consumer.Group.Heartbeat.Interval = 6*time.Second, 300*time.Millisecond
+	cfg.Consumer.Group.Rebalance.Retry.Backoff = 200 * time.Millisecond
+	return cfg
+}
+
+const partitions = 6
+
+type topic struct {
+	name   string
+	client sarama.Client
+	admin  sarama.ClusterAdmin
+}
+
+// NewTopic creates a topic of six partitions.
+func NewTopic(addr, name string) (Queue, error) {
+	cfg := KafkaConfig()
+	cfg.Producer.Retry.Max = 50 // A new topic has no leaders at first.
+	client, err := sarama.NewClient([]string{addr}, cfg)
+	if err != nil {
+		return nil, fmt.Errorf("kafka at %s: %w", addr, err)
+	}
+	admin, err := sarama.NewClusterAdminFromClient(client)
+	if err == nil {
+		err = admin.CreateTopic(name, &sarama.TopicDetail{NumPartitions: partitions, ReplicationFactor: 1}, false)
+	}
+	if err != nil {
+		return nil, errors.Join(err, client.Close())
+	}
+	return &topic{name, client, admin}, nil
+}
+
+func (t *topic) Publish(_ context.Context, payloads [][]byte) error {
+	producer, err := sarama.NewSyncProducerFromClient(t.client)
+	if err != nil {
+		return err
+	}
+	defer producer.Close()
+	var records []*sarama.ProducerMessage
+	for _, payload := range payloads {
+		records = append(records, &sarama.ProducerMessage{Topic: t.name, Value: sarama.ByteEncoder(payload)})
+	}
+	return producer.SendMessages(records)
+}
+
+func (t *topic) Backlog(context.Context) (backlog int, _ error) {
+	committed, err := t.admin.ListConsumerGroupOffsets(t.name, nil)
+	if err != nil && !errors.Is(err, sarama.ErrGroupIDNotFound) {
+		return 0, err
+	}
+	for partition := range int32(partitions) {
+		end, err := t.client.GetOffset(t.name, partition, sarama.OffsetNewest)
+		if err != nil {
+			return 0, err
+		}
+		if committed != nil && committed.GetBlock(t.name, partition) != nil {
+			end -= max(0, committed.GetBlock(t.name, partition).Offset)
+		}
+		backlog += int(end)
+	}
+	return backlog, nil
+}
+
+func (t *topic) Delete() {
+	_ = t.admin.DeleteTopic(t.name)
+	_ = t.admin.Close()
+}
+
+// JetStream connects, and goes on reconnecting.
+func JetStream(addr string) (jetstream.JetStream, error) {
+	conn, err := natsgo.Connect(addr, natsgo.MaxReconnects(-1), natsgo.ReconnectWait(100*time.Millisecond))
+	if err != nil {
+		return nil, fmt.Errorf("nats: %w", err)
+	}
+	return jetstream.New(conn)
+}
+
+type stream struct {
+	name     string
+	js       jetstream.JetStream
+	consumer jetstream.Consumer
+}
+
+// NewStream creates a stream and its consumer, which has an AckWait of 3 s.
+func NewStream(ctx context.Context, addr, name string) (Queue, error) {
+	js, err := JetStream(addr)
+	if err != nil {
+		return nil, err
+	}
+	s := &stream{name: name, js: js}
+	if _, err = js.CreateStream(ctx, jetstream.StreamConfig{Name: name}); err == nil {
+		s.consumer, err = js.CreateConsumer(ctx, name, jetstream.ConsumerConfig{Durable: name, AckWait: 3 * time.Second, MaxAckPending: 5000})
+	}
+	if err != nil {
+		js.Conn().Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *stream) Publish(ctx context.Context, payloads [][]byte) error {
+	for batch := range slices.Chunk(payloads, 1000) {
+		var acks []jetstream.PubAckFuture
+		for _, payload := range batch {
+			ack, err := s.js.PublishAsync(s.name, payload)
+			if err != nil {
+				return err
+			}
+			acks = append(acks, ack)
+		}
+		for _, ack := range acks {
+			select {
+			case <-ack.Ok():
+			case err := <-ack.Err():
+				return err
+			case <-ctx.Done():
+				return context.Cause(ctx)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *stream) Backlog(ctx context.Context) (int, error) {
+	info, err := s.consumer.Info(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return int(info.NumPending) + info.NumAckPending, nil
+}
+
+func (s *stream) Delete() {
+	_ = s.js.DeleteStream(context.Background(), s.name)
+	s.js.Conn().Close()
+}
