@@ -1,6 +1,9 @@
 package dedup
 
-import "context"
+import (
+	"context"
+	"iter"
+)
 
 // Marks is plain storage for records, which is all that WithLock needs beside
 // a lock. The rules for a Store's methods hold here too.
@@ -12,6 +15,19 @@ type Marks interface {
 	// whether it did. A Swap that was sent twice may report false for its own
 	// write, so the caller loads again.
 	Swap(ctx context.Context, s Swap) (bool, error)
+}
+
+// Lister is Marks that can list a scope, for operators.
+type Lister interface {
+	// List yields the scope's records in no order, reading a page at a time. One
+	// may come twice, or without its Kept. An error ends the sequence.
+	List(ctx context.Context, scope string) iter.Seq2[Entry, error]
+}
+
+// Entry is a record and its key.
+type Entry struct {
+	Key
+	Record
 }
 
 // Swap is a compare-and-swap of one record.

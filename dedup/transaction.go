@@ -19,7 +19,7 @@ type Transaction interface {
 	Seal() bool
 	// Commit takes the place of Store.Complete if it was begun. It checks the
 	// owner, writes the mark and commits. An error says that the commit is not
-	// known to have happened.
+	// known to have happened. One that wraps lock.ErrInvalid is permanent.
 	Commit(ctx context.Context, c Completion) error
 	// Close is always called last, and may be called again. It rolls back what
 	// was not committed.

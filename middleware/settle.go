@@ -9,6 +9,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/text"
+	"github.com/onceward/onceward/lock"
 )
 
 // mark records a success. The watchdog is still renewing while it retries.
@@ -38,7 +39,10 @@ func (c *call) commit(ctx context.Context) error {
 		// What the handler did outside the transaction stands.
 		c.run.turn.Next.Interrupted = true
 		c.run.turn.Excused = errors.Is(err, ErrLeaseLost)
-		return c.named(fmt.Errorf("commit: %w", err))
+		if err = c.named(fmt.Errorf("commit: %w", err)); errors.Is(err, lock.ErrInvalid) {
+			return Permanent(err)
+		}
+		return err
 	}
 	c.run.turn.Tx.Close()
 	return nil

@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"iter"
 	"time"
 
 	"github.com/onceward/onceward/dedup"
@@ -70,4 +71,30 @@ func (s *Store) swap(ctx context.Context, key, expected string, next dedup.Recor
 		err = nil // Nothing was written.
 	}
 	return n == 1 && err == nil, err
+}
+
+// List implements dedup.Lister, with SCAN on each primary.
+func (s *Store) List(ctx context.Context, scope string) iter.Seq2[dedup.Entry, error] {
+	prefix := keyOf(dedup.Key{Scope: scope})
+	return func(yield func(dedup.Entry, error) bool) {
+		for keys, err := range redisx.Scan(ctx, s.client, prefix) {
+			var entries []dedup.Entry
+			if err = wrap(err); err == nil {
+				entries, err = redisx.Each(keys, func(key string) (e dedup.Entry, err error) {
+					e.Key = dedup.Key{Scope: scope, ID: key[len(prefix):]}
+					e.Record, err = s.Load(ctx, e.Key)
+					return e, err
+				})
+			}
+			if err != nil {
+				yield(dedup.Entry{}, err)
+				return
+			}
+			for _, e := range entries {
+				if e.State != dedup.Absent && !yield(e, nil) {
+					return
+				}
+			}
+		}
+	}
 }

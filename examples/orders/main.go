@@ -6,7 +6,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"slices"
@@ -72,32 +71,17 @@ func play(ctx context.Context, name string) (entries []stage.Entry, err error) {
 		return nil, err
 	}
 	defer queue.Delete()
-	ledger, err := stage.OpenLedger(stage.Dir())
-	if err = errors.Join(err, flag.Set("broker", name)); err != nil {
+	if err := flag.Set("broker", name); err != nil {
 		return nil, err
 	}
-	defer ledger.Close()
-	crew, err := stage.StartCrew()
-	if err != nil {
-		return nil, err
-	}
-	defer crew.Stop()
-
 	shown := 0
-	err = crew.Await(ctx, func() (bool, error) {
-		backlog, err := queue.Backlog(ctx)
-		if err == nil {
-			entries, err = ledger.Entries()
-		}
+	err = stage.Play(ctx, func(all []stage.Entry) (bool, error) {
+		entries = all
 		if handled := stage.Count(entries, "charge").IDs; handled/2000 > shown/2000 {
 			shown = handled
 			fmt.Printf("  %d orders handled\n", handled)
 		}
-		for _, e := range entries {
-			if e.Kind == "kill" && crew.Kill(e.Worker) {
-				fmt.Printf("  killed %s with SIGKILL while it was charging %s; waiting for its work to move\n", e.Worker, e.ID)
-			}
-		}
+		backlog, err := queue.Backlog(ctx)
 		return backlog == 0, err
 	})
 	return entries, err

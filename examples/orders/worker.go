@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -45,9 +44,8 @@ func work(ctx context.Context, _ string) error {
 		if err := ledger.Write(ctx, "charge", id); err != nil {
 			return err
 		}
-		if id == orderID(orders/2) && stage.First(filepath.Join(stage.Dir(), "victim")) {
-			_ = ledger.Write(ctx, "kill", id)
-			select {} // Charged and not yet marked: the worst moment to die.
+		if id == orderID(orders/2) {
+			stage.Die(ctx, ledger, id) // Charged and not yet marked: the worst moment.
 		}
 		return nil
 	}

@@ -162,3 +162,17 @@ func (s *stream) Delete() {
 	_ = s.js.DeleteStream(context.Background(), s.name)
 	s.js.Conn().Close()
 }
+
+// Drain publishes the payloads and runs three workers until all are acknowledged.
+// It kills a worker that asks for it with Die.
+func Drain(ctx context.Context, queue Queue, payloads [][]byte) (entries []Entry, err error) {
+	if err := queue.Publish(ctx, payloads); err != nil {
+		return nil, err
+	}
+	err = Play(ctx, func(all []Entry) (bool, error) {
+		entries = all
+		backlog, err := queue.Backlog(ctx)
+		return backlog == 0, err
+	})
+	return entries, err
+}

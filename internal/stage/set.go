@@ -69,3 +69,13 @@ func Embed(flags ...string) (stop func(), err error) {
 	}
 	return stop, nil
 }
+
+// Open is NewRun and Embed, for an example that has one run.
+func Open(example string, flags ...string) (stop func(), err error) {
+	remove, err := NewRun(example)
+	if err != nil {
+		return func() {}, err
+	}
+	stopServers, err := Embed(flags...)
+	return func() { stopServers(); remove() }, err
+}

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"time"
 
 	"github.com/onceward/onceward/internal/backoff"
@@ -55,27 +56,27 @@ func Start(name string, args ...string) (*proc.Process, error) {
 	return proc.Start(cmd)
 }
 
-// Crew is the workers that are meant to be running, by name.
-type Crew map[string]*proc.Process
+// crew is the workers that are meant to be running, by name.
+type crew map[string]*proc.Process
 
-// StartCrew starts three workers with this process's flags as they are now.
-func StartCrew() (Crew, error) {
+// startCrew starts three workers with this process's flags as they are now.
+func startCrew() (crew, error) {
 	var args []string
 	flag.Visit(func(f *flag.Flag) { args = append(args, "-"+f.Name+"="+f.Value.String()) })
-	crew := Crew{}
+	c := crew{}
 	for _, name := range []string{"worker-1", "worker-2", "worker-3"} {
 		p, err := Start(name, args...)
 		if err != nil {
-			crew.Stop()
+			c.stop()
 			return nil, err
 		}
-		crew[name] = p
+		c[name] = p
 	}
-	return crew, nil
+	return c, nil
 }
 
-// Kill sends one worker SIGKILL, and reports whether it was still running.
-func (c Crew) Kill(name string) bool {
+// kill sends one worker SIGKILL, and reports whether it was still running.
+func (c crew) kill(name string) bool {
 	p := c[name]
 	if p != nil {
 		p.Kill()
@@ -84,25 +85,20 @@ func (c Crew) Kill(name string) bool {
 	return p != nil
 }
 
-// Stop kills them all.
-func (c Crew) Stop() {
+func (c crew) stop() {
 	for name := range c {
-		c.Kill(name)
+		c.kill(name)
 	}
 }
 
-// Await polls done five times a second. It fails if a worker exits.
-func (c Crew) Await(ctx context.Context, done func() (bool, error)) error {
-	for backoff.Sleep(ctx, 200*time.Millisecond) {
-		for name, p := range c {
-			select {
-			case <-p.Exited():
-				return errors.Join(errors.New(name+" has exited"), p.Wait())
-			default:
-			}
-		}
-		if ok, err := done(); ok || err != nil {
-			return err
+// pause waits a fifth of a second. It fails if a worker has exited.
+func (c crew) pause(ctx context.Context) error {
+	backoff.Sleep(ctx, 200*time.Millisecond)
+	for name, p := range c {
+		select {
+		case <-p.Exited():
+			return errors.Join(errors.New(name+" has exited"), p.Wait())
+		default:
 		}
 	}
 	return context.Cause(ctx)
@@ -111,4 +107,44 @@ func (c Crew) Await(ctx context.Context, done func() (bool, error)) error {
 // First reports true to one caller only, of all that give the same path.
 func First(path string) bool {
 	return os.Mkdir(path, 0o700) == nil
+}
+
+// Play runs three workers until done says so. It kills one that has called Die.
+func Play(ctx context.Context, done func([]Entry) (bool, error)) error {
+	ledger, err := OpenLedger(Dir())
+	if err != nil {
+		return err
+	}
+	defer ledger.Close()
+	crew, err := startCrew()
+	if err != nil {
+		return err
+	}
+	defer crew.stop()
+	for over := false; ; {
+		entries, err := ledger.Entries()
+		if err != nil {
+			return err
+		}
+		for _, e := range entries {
+			if e.Kind == "kill" && crew.kill(e.Worker) {
+				fmt.Printf("  killed %s with SIGKILL in the middle of %s; waiting for its work to move\n", e.Worker, e.ID)
+			}
+		}
+		// After the end, done sees the ledger once more, with its last entries.
+		last := over
+		if over, err = done(entries); err != nil || last {
+			return err
+		}
+		if err := crew.pause(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// Die makes the first worker that calls it hang until Play kills it.
+func Die(ctx context.Context, ledger *Ledger, id string) {
+	if First(filepath.Join(Dir(), "victim")) && ledger.Write(ctx, "kill", id) == nil {
+		select {}
+	}
 }

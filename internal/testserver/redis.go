@@ -125,7 +125,7 @@ func RedisCluster(t testing.TB, withReplicas bool) *Cluster {
 	for _, node := range nodes {
 		await(t, "the cluster", func() bool {
 			listed := 0
-			for _, slots := range node.ClusterSlots(ctx).Val() {
+			for _, slots := range node.ClusterSlots(ctx).Val() { //nolint:staticcheck // It is what the client routes by.
 				listed += len(slots.Nodes)
 			}
 			return listed == size && strings.Contains(node.ClusterInfo(ctx).Val(), "cluster_state:ok")

@@ -83,7 +83,7 @@ func (r *releases) join(channel string) (released <-chan struct{}, leave func())
 func (r *releases) listen(newTopic <-chan struct{}) {
 	ctx := context.Background()
 	pubsub := r.client.Subscribe(ctx)
-	defer pubsub.Close() //nolint:errcheck // Nothing depends on it.
+	defer pubsub.Close()
 	var events <-chan any
 	sweep := time.NewTicker(linger)
 	defer sweep.Stop()

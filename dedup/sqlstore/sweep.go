@@ -1,0 +1,76 @@
+package sqlstore
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/onceward/onceward/internal/sqlx"
+)
+
+// A sweep is due after so many new rows, or with the first after so much time. It
+// deletes up to a hundred times as many, so the table stops growing.
+const (
+	sweepRows    = 1000 // also the LIMIT of one batch
+	sweepEvery   = time.Minute
+	sweepBatches = 100
+	sweepTimeout = 30 * time.Second
+)
+
+type sweeper struct {
+	mu      sync.Mutex // guards the fields below
+	rows    int
+	last    time.Time
+	running bool
+}
+
+// sweepIfDue counts a new row. An idle Store deletes nothing and has no goroutine.
+func (s *Store) sweepIfDue() {
+	w := &s.sweeper
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.rows++; w.running || w.rows < sweepRows && time.Since(w.last) < sweepEvery {
+		return
+	}
+	w.rows, w.last, w.running = 0, time.Now(), true
+	go func() {
+		if err := errors.Join(s.sweep("sweep"), s.sweep("sweep-renewals")); err != nil {
+			s.cfg.Logger.Warn("onceward: expired records could not be deleted; it will be tried again", "error", err)
+		}
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.running = false
+	}()
+}
+
+func (s *Store) sweep(statement string) error {
+	for range sweepBatches {
+		if n, err := s.sweepBatch(statement); err != nil || n < sweepRows {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) sweepBatch(statement string) (int64, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), sweepTimeout)
+	defer cancel()
+	done, err := s.awaitWriter(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer done()
+	if s.db.Dialect != sqlx.MySQL {
+		return s.db.Changed(ctx, statement)
+	}
+	// At MySQL's default isolation it would lock the gaps that handlers write to.
+	tx, err := s.pool.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	if err != nil {
+		return 0, err
+	}
+	n, err := s.db.On(tx).Changed(ctx, statement)
+	return n, cmp.Or(err, tx.Commit())
+}

@@ -1,0 +1,154 @@
+// Package tiered puts a cache of done marks, such as Redis, in front of a store
+// that decides, such as SQL. A duplicate then costs the store nothing.
+//
+// The cache holds only what the store has confirmed, and for less time than the
+// store does. It may forget, fail or hang: the store then answers alone.
+package tiered
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/lock"
+)
+
+// probeEvery is how often a cache that has failed is tried again.
+const probeEvery = time.Second
+
+// Primary is the store that decides.
+type Primary interface {
+	dedup.Store
+	dedup.Marks
+}
+
+// Config sets up the store. The zero value works.
+type Config struct {
+	// Timeout bounds a call to the cache. After one has failed, messages pass the
+	// cache by until a probe in the background succeeds. Default 100 ms.
+	Timeout time.Duration
+	// Observer, if set, is told of each call to the cache. It must not block.
+	Observer func(lock.BackendEvent)
+	// Logger is told when the cache fails. Default slog.Default().
+	Logger *slog.Logger
+}
+
+type store struct {
+	Primary
+	cache  dedup.Marks
+	cfg    Config
+	failed atomic.Pointer[time.Time] // nil while the cache works; else its latest try
+}
+
+// New returns the tiered store. It passes on the primary's transactions, so
+// sqlstore.Tx works. To forget a message, forget it in both.
+func New(primary Primary, cache dedup.Marks, cfg Config) (dedup.Store, error) {
+	if primary == nil || cache == nil {
+		return nil, errors.New("tiered: the primary or the cache is nil: pass both")
+	}
+	if err := check.Optional("Timeout", cfg.Timeout); err != nil {
+		return nil, fmt.Errorf("tiered: %w", err)
+	}
+	cfg.Timeout, cfg.Logger = cmp.Or(cfg.Timeout, 100*time.Millisecond), cmp.Or(cfg.Logger, slog.Default())
+	return &store{Primary: primary, cache: cache, cfg: cfg}, nil
+}
+
+func (s *store) Claim(ctx context.Context, c dedup.Claim) (dedup.Answer, error) {
+	if last := s.failed.Load(); last == nil {
+		if cached := s.look(ctx, c.Key); cached.State == dedup.Done {
+			return dedup.Answer{Verdict: dedup.Duplicate, Kept: cached.Kept}, nil
+		}
+	} else if time.Since(*last) >= probeEvery && s.failed.CompareAndSwap(last, new(time.Now())) {
+		go s.look(context.Background(), c.Key)
+	}
+	answer, err := s.Primary.Claim(ctx, c)
+	if err == nil && answer.Verdict == dedup.Duplicate {
+		s.fill(ctx, c.Key)
+	}
+	return answer, err
+}
+
+func (s *store) Complete(ctx context.Context, c dedup.Completion) error {
+	err := s.Primary.Complete(ctx, c)
+	if err == nil {
+		s.fill(ctx, c.Key)
+	}
+	return err
+}
+
+func (s *store) look(ctx context.Context, key dedup.Key) (cached dedup.Record) {
+	s.ask(ctx, func(ctx context.Context) error {
+		r, err := s.cache.Load(ctx, key)
+		if err == nil {
+			cached = r
+		}
+		return err
+	})
+	return cached
+}
+
+// fill copies the primary's mark. A tenth of its life is left for a write that
+// reaches the cache late.
+func (s *store) fill(ctx context.Context, key dedup.Key) {
+	if s.failed.Load() != nil {
+		return
+	}
+	start := time.Now()
+	mark, err := s.Load(ctx, key)
+	life := mark.Retention - mark.Retention/10 - time.Since(start) - s.cfg.Timeout
+	if err != nil || mark.State != dedup.Done || life <= 0 {
+		return
+	}
+	s.ask(ctx, func(ctx context.Context) error {
+		_, err := s.cache.Swap(ctx, dedup.Swap{Key: key, New: dedup.Record{State: dedup.Done, Kept: mark.Kept, Retention: life}})
+		return err
+	})
+}
+
+// ask makes one call to the cache, and notes whether it works.
+func (s *store) ask(ctx context.Context, call func(context.Context) error) {
+	callCtx, cancel := context.WithTimeout(ctx, s.cfg.Timeout)
+	defer cancel()
+	start := time.Now()
+	err := call(callCtx)
+	if s.cfg.Observer != nil {
+		s.cfg.Observer(lock.BackendEvent{Backend: "cache", Calls: 1, Duration: time.Since(start), Err: err})
+	}
+	if err == nil {
+		s.failed.Store(nil)
+	} else if ctx.Err() == nil && s.failed.Swap(new(time.Now())) == nil {
+		s.cfg.Logger.WarnContext(ctx, "onceward: the cache has failed; the store answers alone until it is back", "error", err)
+	}
+}
+
+func (s *store) Prepare(ctx context.Context, c dedup.Claim) (dedup.Transaction, error) {
+	transactor, ok := s.Primary.(dedup.Transactor)
+	if !ok {
+		return nil, nil
+	}
+	tx, err := transactor.Prepare(ctx, c)
+	if tx == nil || err != nil {
+		return nil, err
+	}
+	return filling{tx, s}, nil
+}
+
+// filling fills the cache after the commit.
+type filling struct {
+	dedup.Transaction
+	store *store
+}
+
+func (f filling) Commit(ctx context.Context, c dedup.Completion) error {
+	err := f.Transaction.Commit(ctx, c)
+	if err == nil {
+		f.store.fill(ctx, c.Key)
+	}
+	return err
+}

@@ -1,0 +1,53 @@
+package main
+
+import (
+	"context"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/onceward/onceward/adapters/nats"
+	"github.com/onceward/onceward/dedup/sqlstore"
+	"github.com/onceward/onceward/internal/stage"
+	"github.com/onceward/onceward/lock"
+	"github.com/onceward/onceward/lock/redislock"
+	"github.com/onceward/onceward/middleware"
+)
+
+func work(ctx context.Context, _ string) error {
+	db, bind, err := stage.Database(*dbURL)
+	if err != nil {
+		return err
+	}
+	store, err := sqlstore.New(ctx, db, sqlstore.Config{})
+	if err != nil {
+		return err
+	}
+	guard, err := middleware.New(store, middleware.Config{Scope: stage.Name()})
+	if err != nil {
+		return err
+	}
+	backend, err := redislock.New(redis.NewClient(&redis.Options{Addr: *redisAddr}), redislock.Config{})
+	if err != nil {
+		return err
+	}
+	locks, err := lock.New(backend, lock.Config{})
+	if err != nil {
+		return err
+	}
+	js, err := stage.JetStream(*natsAddr)
+	if err != nil {
+		return err
+	}
+	consumer, err := js.Consumer(ctx, stage.Name(), stage.Name())
+	if err != nil {
+		return err
+	}
+	stock := stage.Table("stock")
+	return nats.Run(ctx, consumer, guard, shop{
+		locks: locks,
+		fence: bind("UPDATE " + stock + " SET fence = ? WHERE sku = ? AND fence < ?"),
+		read:  bind("SELECT units FROM " + stock + " WHERE sku = ?"),
+		write: bind("UPDATE " + stock + " SET units = ? WHERE sku = ?"),
+		sale:  bind("INSERT INTO " + stage.Table("sales") + " VALUES (?)"),
+	}.take, nats.Config{ID: nats.JSONField("id"), Concurrency: 4})
+}

@@ -1,0 +1,29 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/onceward/onceward/internal/testdb"
+	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testserver"
+)
+
+func TestMain(m *testing.M) { testkit.Main(m) }
+
+func TestPayments(t *testing.T) {
+	program := testkit.Build(t, ".")
+	testdb.Each(t, func(t *testing.T, db testdb.DB) {
+		var args []string // With SQLite, everything is embedded.
+		if db.Addr != "" {
+			args = []string{"-db", db.URL}
+		}
+		if db.Kind == "postgres" {
+			args = append(args, "-kafka", testserver.Kafka(t).Addr)
+		}
+		output, code := testkit.Exec(t, program, args...)
+		assert.Zero(t, code, output)
+		assert.Regexp(t, `cards charged: 1000\n.*after the kill: [1-9]\d*\npayments booked: 1000\nbooked twice: 0\n`, output)
+	})
+}

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/onceward/onceward/adapters/kafka"
+	"github.com/onceward/onceward/dedup/sqlstore"
+	"github.com/onceward/onceward/internal/stage"
+	"github.com/onceward/onceward/internal/text"
+	"github.com/onceward/onceward/middleware"
+)
+
+// ledgerProvider stands in for a card provider. Each charge is a directory.
+type ledgerProvider struct{ ledger *stage.Ledger }
+
+func charged(key string) string { return filepath.Join(stage.Dir(), "charge-"+text.ID(key)) }
+
+func (p ledgerProvider) Charge(ctx context.Context, key string, _ int64) (string, error) {
+	stage.First(charged(key))
+	err := p.ledger.Write(ctx, "charge", key)
+	if key == paymentID(payments/2) {
+		stage.Die(ctx, p.ledger, key) // Charged, and not yet booked.
+	}
+	return "receipt-" + key, err
+}
+
+func (p ledgerProvider) Find(ctx context.Context, key string) (string, error) {
+	if _, err := os.Stat(charged(key)); errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return "receipt-" + key, p.ledger.Write(ctx, "found", key)
+}
+
+func work(ctx context.Context, _ string) error {
+	ledger, err := stage.OpenLedger(stage.Dir())
+	if err != nil {
+		return err
+	}
+	db, bind, err := stage.Database(*dbURL)
+	if err != nil {
+		return err
+	}
+	store, err := sqlstore.New(ctx, db, sqlstore.Config{})
+	if err != nil {
+		return err
+	}
+	guard, err := middleware.New(store, middleware.Config{Scope: stage.Name(), Lease: 5 * time.Second})
+	if err != nil {
+		return err
+	}
+	handler, err := kafka.NewHandler(guard, pay(ledgerProvider{ledger}, bind("INSERT INTO "+stage.Table("payments")+" VALUES (?, ?, ?)")),
+		kafka.Config{ID: kafka.JSONField("id"), Fingerprint: kafka.Payload})
+	if err != nil {
+		return err
+	}
+	group, err := sarama.NewConsumerGroup([]string{*kafkaAddr}, stage.Name(), stage.KafkaConfig())
+	if err != nil {
+		return err
+	}
+	return kafka.Run(ctx, group, []string{stage.Name()}, handler)
+}

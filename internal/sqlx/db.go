@@ -1,0 +1,88 @@
+package sqlx
+
+import (
+	"context"
+	"database/sql"
+	"time"
+
+	"github.com/onceward/onceward/lock"
+)
+
+// Runner is a *sql.DB, a *sql.Conn or a *sql.Tx.
+type Runner interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+// DB runs named statements. Outside a transaction it retries conflicts.
+type DB struct {
+	Dialect    Dialect
+	runner     Runner
+	statements map[string]statement
+	observer   func(lock.BackendEvent)
+}
+
+// On returns the DB with its statements sent to a connection or a transaction.
+func (d DB) On(runner Runner) DB {
+	d.runner = runner
+	return d
+}
+
+// Exec returns the result of a statement.
+func (d DB) Exec(ctx context.Context, name string, args ...any) (result sql.Result, err error) {
+	s := d.statements[name]
+	err = d.run(ctx, func() error {
+		result, err = d.runner.ExecContext(ctx, s.text, s.bind(args)...)
+		return err
+	})
+	return result, err
+}
+
+// Changed returns how many rows a statement changed.
+func (d DB) Changed(ctx context.Context, name string, args ...any) (int64, error) {
+	result, err := d.Exec(ctx, name, args...)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}
+
+// Query returns what scan makes of each row.
+func Query[T any](ctx context.Context, d DB, name string, scan func(*sql.Rows, *T) error, args ...any) (all []T, err error) {
+	s := d.statements[name]
+	err = d.run(ctx, func() error {
+		rows, err := d.runner.QueryContext(ctx, s.text, s.bind(args)...)
+		if err != nil {
+			return err
+		}
+		defer rows.Close()
+		for all = nil; rows.Next(); {
+			var row T
+			if err := scan(rows, &row); err != nil {
+				return err
+			}
+			all = append(all, row)
+		}
+		return rows.Err()
+	})
+	return all, err
+}
+
+// One is the scan of a single column.
+func One[T any](rows *sql.Rows, value *T) error { return rows.Scan(value) }
+
+func (d DB) run(ctx context.Context, statement func() error) (err error) {
+	start := time.Now()
+	if _, inTx := d.runner.(*sql.Tx); inTx && d.Dialect != SQLite {
+		err = statement()
+	} else {
+		err = retry(ctx, statement)
+	}
+	if d.observer != nil {
+		d.observer(lock.BackendEvent{Backend: "sql", Calls: 1, Duration: time.Since(start), Err: err})
+	}
+	return err
+}
+
+// Millis rounds up, so that the server never holds a lease for less than asked.
+func Millis(d time.Duration) int64 { return (d + time.Millisecond - 1).Milliseconds() }

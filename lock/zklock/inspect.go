@@ -1,0 +1,59 @@
+package zklock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/onceward/onceward/internal/exchange"
+	"github.com/onceward/onceward/internal/leave"
+	"github.com/onceward/onceward/lock"
+)
+
+// Holder implements lock.Inspector. The age is by the server's clock and ours.
+func (b *Backend) Holder(ctx context.Context, name string) (_ lock.Holding, _ bool, err error) {
+	defer exchange.End(nil, "zookeeper", time.Now(), &err)
+	holding, err := leave.Early(ctx, func() (lock.Holding, error) {
+		nodes, err := b.queue(b.parentOf(name))
+		for _, node := range nodes {
+			data, stat, err := b.conn.Get(node)
+			if errors.Is(err, zk.ErrNoNode) {
+				continue
+			} else if err != nil {
+				return lock.Holding{}, err
+			}
+			return lock.Holding{
+				Name: name, Holder: strings.TrimPrefix(string(data), dataPrefix), Token: stat.Czxid,
+				Age: max(0, time.Since(time.UnixMilli(stat.Mtime))), NoExpiry: stat.EphemeralOwner == 0,
+			}, nil
+		}
+		return lock.Holding{}, err
+	})
+	return holding, holding.Name != "", err
+}
+
+// Held implements lock.Inspector. ZooKeeper sends all names in one reply.
+func (b *Backend) Held(ctx context.Context) iter.Seq2[lock.Holding, error] {
+	return func(yield func(lock.Holding, error) bool) {
+		parents, err := leave.Early(ctx, func() ([]string, error) {
+			parents, _, err := b.conn.Children(b.cfg.Root)
+			return parents, err
+		})
+		if err != nil && !errors.Is(err, zk.ErrNoNode) {
+			yield(lock.Holding{}, fmt.Errorf("zookeeper: %w", err))
+		}
+		for _, parent := range parents {
+			name, _ := url.QueryUnescape(strings.TrimPrefix(parent, namePrefix))
+			holding, held, err := b.Holder(ctx, name)
+			if (held || err != nil) && !yield(holding, err) || err != nil {
+				return
+			}
+		}
+	}
+}
