@@ -62,7 +62,7 @@ func (h *Handler) Process(ctx context.Context, m *sarama.ConsumerMessage) error 
 	if m == nil {
 		return errors.New("kafka: the record is nil: return from ConsumeClaim when Messages is closed")
 	}
-	work, cancel := delivery.Graceful(ctx, h.policy.Grace)
+	work, cancel := backoff.Graceful(ctx, h.policy.Grace)
 	defer cancel()
 	job := h.policy.NewJob(m)
 	defer job.Close()

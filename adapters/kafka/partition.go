@@ -35,7 +35,7 @@ type partition struct {
 
 func consumePartition(policy *delivery.Policy[*sarama.ConsumerMessage], session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) {
 	owned, disown := context.WithCancel(session.Context())
-	work, cancel := delivery.Graceful(owned, policy.Grace)
+	work, cancel := backoff.Graceful(owned, policy.Grace)
 	defer cancel()
 	p := &partition{
 		policy: policy, session: session, claim: claim, work: work,

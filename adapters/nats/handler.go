@@ -76,7 +76,7 @@ func (h *Handler) info(ctx context.Context) (*jetstream.ConsumerInfo, error) {
 // Nil says that the server has confirmed the Ack. After an error the message
 // will be delivered again, and there is nothing for the caller to do.
 func (h *Handler) Process(ctx context.Context, m jetstream.Msg) error {
-	work, cancel := delivery.Graceful(ctx, h.policy.Grace)
+	work, cancel := backoff.Graceful(ctx, h.policy.Grace)
 	defer cancel()
 	if err := h.settle(ctx, work, m, func() {}); err != nil {
 		return fmt.Errorf("nats: %w", err)

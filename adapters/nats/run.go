@@ -12,7 +12,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/onceward/onceward/internal/backoff"
-	"github.com/onceward/onceward/internal/delivery"
 	"github.com/onceward/onceward/middleware"
 )
 
@@ -39,7 +38,7 @@ func (h *Handler) Run(ctx context.Context) error {
 		return errors.New("nats: Run cannot choose among the consumer's priority groups: fetch yourself, and call Process")
 	}
 	ctx, stop := context.WithCancel(ctx)
-	work, cancel := delivery.Graceful(ctx, h.policy.Grace)
+	work, cancel := backoff.Graceful(ctx, h.policy.Grace)
 	defer cancel()
 	p := &puller{Handler: h, work: work, freed: make(chan struct{}, 1)}
 	err := p.loop(ctx)

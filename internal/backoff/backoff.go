@@ -1,4 +1,4 @@
-// Package backoff spaces out retries.
+// Package backoff spaces out retries, and times the grace of a shutdown.
 package backoff
 
 import (
@@ -32,5 +32,18 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 		return ctx.Err() == nil
 	case <-ctx.Done():
 		return false
+	}
+}
+
+// Graceful returns a context with ctx's values that ends grace after ctx does.
+func Graceful(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	work, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		Sleep(work, grace)
+		cancel()
+	})
+	return work, func() {
+		stop()
+		cancel()
 	}
 }

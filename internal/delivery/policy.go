@@ -74,16 +74,3 @@ func New[M any](c Config[M]) (*Policy[M], error) {
 		retry:  backoff.Policy{Min: c.MinBackoff, Max: c.MaxBackoff},
 	}, nil
 }
-
-// Graceful returns a context with ctx's values that ends grace after ctx does.
-func Graceful(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
-	work, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() {
-		backoff.Sleep(work, grace)
-		cancel()
-	})
-	return work, func() {
-		stop()
-		cancel()
-	}
-}

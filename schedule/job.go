@@ -1,0 +1,134 @@
+package schedule
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/middleware"
+)
+
+// Job is what runs on each tick. It has either Run or Steps. Give it to every
+// instance alike.
+type Job struct {
+	// Name is 1 to 128 of A-Z a-z 0-9 . _ -, and unique in the guard's scope.
+	Name     string
+	Schedule Schedule
+	// Run is the work. middleware.AttemptFrom, Permanent and Later apply, and so
+	// does sqlstore.Tx.
+	Run func(context.Context, Tick) error
+	// Steps run in order, each once. A takeover goes on from the first that has
+	// not finished, and a step that is given up ends the tick.
+	Steps []Step
+	// RunMissed runs the latest of the ticks that passed while every instance was
+	// down. By default they are skipped.
+	RunMissed bool
+	// AllowOverlap starts each tick on time, with up to 64 under way. By default a
+	// tick waits for the one before, and of those that waited only the latest runs.
+	AllowOverlap bool
+	// MaxAttempts is how often a run, step or shard may fail, on all instances
+	// together, before it is given up. As many takeovers are allowed. Default 3.
+	MaxAttempts int
+	// Backoff is the pause after a first failure. It doubles with each further
+	// one, up to 64 times as long, less up to half for jitter. Default 1 s.
+	Backoff time.Duration
+	// Retention replaces the guard's. A tick that is unfinished for longer than
+	// this repeats its finished steps and shards.
+	Retention time.Duration
+}
+
+// Step is a part of a job.
+type Step struct {
+	// Name has the form of a job's, and is unique in its job.
+	Name string
+	Run  func(context.Context, Tick) error
+	// Shards, if set, splits the step: Run is called once for each key, of 1 to
+	// 512 bytes, and all instances share the work. Every instance calls it, and
+	// must get the same keys for the same tick.
+	Shards func(context.Context, Tick) ([]string, error)
+	// Concurrency is how many shards one instance runs at once. Default 1.
+	Concurrency int
+}
+
+// Tick says what a run is for.
+type Tick struct {
+	Job string
+	// Time is when it was scheduled, in UTC. It is the same on every instance.
+	Time time.Time
+	// Step and Shard are empty where there are none.
+	Step, Shard string
+}
+
+// id is stored format.
+func (t Tick) id() string {
+	id := t.Job + "@" + t.Time.UTC().Format(time.RFC3339Nano)
+	if t.Step != "" {
+		id += "/" + t.Step
+	}
+	if t.Shard != "" {
+		id += "/" + t.Shard
+	}
+	return id
+}
+
+const maxShardKey = 512
+
+func checkName(name string) error {
+	if check.Scope(name) != nil {
+		return fmt.Errorf("the name is %.140q: give 1 to 128 of A-Z a-z 0-9 . _ -", name)
+	}
+	return nil
+}
+
+// validate also fills in the defaults, and makes Run a step without a name.
+func (j *Job) validate() error {
+	j.MaxAttempts, j.Backoff, j.Steps = cmp.Or(j.MaxAttempts, 3), cmp.Or(j.Backoff, time.Second), slices.Clone(j.Steps)
+	errs := []error{
+		checkName(j.Name), j.fits(j.Schedule), check.Count("MaxAttempts", j.MaxAttempts, math.MaxInt32),
+		check.Between("Backoff", j.Backoff, time.Millisecond, 24*time.Hour),
+	}
+	if j.Retention != 0 {
+		errs = append(errs, check.Between("Retention", j.Retention, check.MinLease, check.Century))
+	}
+	for i := range j.Steps {
+		step := &j.Steps[i]
+		step.Concurrency = cmp.Or(step.Concurrency, 1)
+		errs = append(errs, checkName(step.Name), check.Count("Concurrency", step.Concurrency, 1<<16))
+		if step.Run == nil || slices.ContainsFunc(j.Steps[:i], func(s Step) bool { return s.Name == step.Name }) {
+			errs = append(errs, fmt.Errorf("the step %q needs a Run, and a name of its own", step.Name))
+		}
+	}
+	if (j.Run == nil) == (len(j.Steps) == 0) {
+		errs = append(errs, errors.New("give it either Run or Steps"))
+	} else if j.Run != nil {
+		j.Steps = []Step{{Run: j.Run}}
+	}
+	return errors.Join(errs...)
+}
+
+func (j *Job) fits(s Schedule) error {
+	switch {
+	case s.err != nil:
+		return s.err
+	case s.next == nil && s.delay == 0:
+		return errors.New("it has no Schedule: give Cron's, Every's or After's")
+	case s.delay > 0 && j.AllowOverlap:
+		return errors.New("a delay counts from the end of a tick, so ticks cannot overlap: unset AllowOverlap")
+	}
+	return nil
+}
+
+// Once runs fn once for a name and a tick, for programs that keep a scheduler of
+// their own. Pass the scheduled time, never time.Now. It is Guard.Do with the id
+// that a Job has; middleware.WithWait lets it take over from a holder that dies.
+func Once(ctx context.Context, guard *middleware.Guard, name string, tick time.Time, fn func(context.Context) error, opts ...middleware.Option) (middleware.Outcome, error) {
+	if err := checkName(name); err != nil {
+		return middleware.NotRun, fmt.Errorf("schedule: %w: %w", middleware.ErrInvalidID, err)
+	}
+	return guard.Do(ctx, Tick{Job: name, Time: tick}.id(), fn, opts...)
+}

@@ -1,0 +1,144 @@
+// Package schedule runs jobs once for each tick, across all the instances that
+// share a guard's store and scope. A run's id is the job's name and its scheduled
+// time, so clocks that disagree change when it runs and never how often.
+package schedule
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/middleware"
+)
+
+// Config sets up a Scheduler. The zero value works.
+type Config struct {
+	// Grace is how long running jobs get on a stop before they are cancelled.
+	// Another instance then takes them up as interrupted. Default 10 s.
+	Grace time.Duration
+	// Observer, if set, is told what happens. It is called concurrently and must
+	// not block.
+	Observer func(Event)
+	// Logger gets failed runs and store errors. Default slog.Default().
+	Logger *slog.Logger
+}
+
+// Scheduler is one instance's set of jobs. It is safe for concurrent use.
+type Scheduler struct {
+	guard   *middleware.Guard
+	cfg     Config
+	now     func() time.Time // the wall clock
+	running sync.WaitGroup
+
+	mu   sync.Mutex // guards the fields below
+	jobs map[string]*runner
+	ctx  context.Context // nil unless Run is under way
+}
+
+// New returns a Scheduler without jobs.
+func New(guard *middleware.Guard, cfg Config) (*Scheduler, error) {
+	if guard == nil {
+		return nil, errors.New("schedule: the guard is nil: pass middleware.New's")
+	}
+	if err := check.Optional("Grace", cfg.Grace); err != nil {
+		return nil, fmt.Errorf("schedule: %w", err)
+	}
+	cfg.Grace, cfg.Logger = cmp.Or(cfg.Grace, 10*time.Second), cmp.Or(cfg.Logger, slog.Default())
+	return &Scheduler{guard: guard, cfg: cfg, now: time.Now, jobs: map[string]*runner{}}, nil
+}
+
+// Add adds a job to this instance, before or during Run.
+func (s *Scheduler) Add(job Job) error {
+	if err := job.validate(); err != nil {
+		return fmt.Errorf("schedule: job %.140q: %w", job.Name, err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.jobs[job.Name] != nil {
+		return fmt.Errorf("schedule: there is a job %q already: choose another name, or call Reschedule", job.Name)
+	}
+	r := &runner{Scheduler: s, job: job, changed: make(chan Schedule, 1), stop: func() {}}
+	s.jobs[job.Name] = r
+	if s.ctx != nil {
+		s.start(r)
+	}
+	return nil
+}
+
+// Reschedule changes when a job runs on this instance. A tick under way goes on.
+func (s *Scheduler) Reschedule(name string, schedule Schedule) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := s.jobs[name]
+	if r == nil {
+		return fmt.Errorf("schedule: there is no job %.140q: call Add", name)
+	}
+	if err := r.job.fits(schedule); err != nil {
+		return fmt.Errorf("schedule: job %q: %w", name, err)
+	}
+	select {
+	case <-r.changed:
+	default:
+	}
+	r.changed <- schedule
+	return nil
+}
+
+// Remove takes a job from this instance, and reports whether it had it. It does
+// not wait: a run under way is drained as on a stop.
+func (s *Scheduler) Remove(name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := s.jobs[name]
+	if r != nil {
+		r.stop()
+		delete(s.jobs, name)
+	}
+	return r != nil
+}
+
+// Run runs the jobs until ctx ends. It then starts nothing new, gives running jobs
+// their Grace, cancels them, waits for them and returns nil. It outlasts an outage
+// of the store.
+func (s *Scheduler) Run(ctx context.Context) error {
+	s.mu.Lock()
+	if s.ctx != nil {
+		s.mu.Unlock()
+		return errors.New("schedule: Run is under way already")
+	}
+	s.ctx = ctx
+	for _, r := range s.jobs {
+		s.start(r)
+	}
+	s.mu.Unlock()
+
+	<-ctx.Done()
+	s.mu.Lock()   // From here on, start sees that ctx has ended.
+	s.mu.Unlock() //nolint:staticcheck // It waits for a start under way.
+	s.running.Wait()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ctx = nil
+	return nil
+}
+
+// start needs s.mu.
+func (s *Scheduler) start(r *runner) {
+	if s.ctx.Err() != nil {
+		return
+	}
+	r.live, r.stop = context.WithCancel(s.ctx)
+	s.running.Go(func() {
+		var cancel context.CancelFunc
+		r.work, cancel = backoff.Graceful(r.live, s.cfg.Grace)
+		defer cancel()
+		r.loop()
+		s.observe(Event{Kind: EventStopped, Tick: Tick{Job: r.job.Name}})
+	})
+}
