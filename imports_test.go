@@ -32,6 +32,7 @@ func TestNobodyCompilesAClientTheyDoNotUse(t *testing.T) {
 	clients := []string{"sarama", "nats.go", "go-redis", "etcd", "zookeeper", "prometheus", "pgx", "mysql", "sqlite", "testify"}
 	for pkg, own := range map[string]string{
 		"adapters/kafka": "sarama", "adapters/nats": "nats.go", "dedup/redisstore": "go-redis", "lock/redislock": "go-redis",
+		"lock/zklock": "zookeeper", "lock/sqllock": "", "dedup/sqlstore": "", "dedup/tiered": "", "schedule": "", "monitor": "prometheus",
 	} {
 		all := strings.Join(dependencies(t, pkg), " ")
 		for _, client := range clients {

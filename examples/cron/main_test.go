@@ -1,9 +1,16 @@
 package main
 
 import (
+	"bufio"
+	"io"
+	"net/http"
+	"os/exec"
+	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/onceward/onceward/internal/testdb"
 	"github.com/onceward/onceward/internal/testkit"
@@ -26,4 +33,24 @@ func TestCron(t *testing.T) {
 			assert.Regexp(t, `(?s)SIGKILL.*merchant-6 +worker-\d +\(told.*missing: 0, announced reruns: [1-9]`, output)
 		})
 	}
+}
+
+func TestWorkersServeMetricsAndHealth(t *testing.T) {
+	cmd := exec.Command(testkit.Build(t, "."), "-metrics")
+	stderr, err := cmd.StderrPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	line, _ := bufio.NewReader(stderr).ReadString('\n')
+	base := regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(line)
+	for path, want := range map[string]string{"/metrics": "onceward_", "/healthz": `"healthy":`} {
+		testkit.Until(t, path+" is served", func() bool {
+			reply, err := http.Get(base + path)
+			require.NoError(t, err, line)
+			defer reply.Body.Close()
+			body, _ := io.ReadAll(reply.Body)
+			return strings.Contains(string(body), want)
+		})
+	}
+	_, _ = io.Copy(io.Discard, stderr)
+	assert.NoError(t, cmd.Wait())
 }

@@ -15,7 +15,12 @@ import (
 	"github.com/onceward/onceward/schedule"
 )
 
-func openStore(ctx context.Context) (dedup.Store, error) {
+type store interface {
+	dedup.Store
+	dedup.Marks
+}
+
+func openStore(ctx context.Context) (store, error) {
 	if *dbURL == "" {
 		return redisstore.New(redis.NewClient(&redis.Options{Addr: *redisAddr}), redisstore.Config{})
 	}
@@ -29,7 +34,11 @@ func openStore(ctx context.Context) (dedup.Store, error) {
 	return sqlstore.New(ctx, db, sqlstore.Config{})
 }
 
-func work(ctx context.Context, _ string) error {
+func work(ctx context.Context) error {
+	mon, err := stage.Monitor()
+	if err != nil {
+		return err
+	}
 	ledger, err := stage.OpenLedger(stage.Dir())
 	if err != nil {
 		return err
@@ -38,11 +47,12 @@ func work(ctx context.Context, _ string) error {
 	if err != nil {
 		return err
 	}
-	guard, err := middleware.New(store, middleware.Config{Scope: stage.Name(), Lease: 3 * time.Second})
+	mon.WatchStore("store", store)
+	guard, err := middleware.New(store, middleware.Config{Scope: stage.Name(), Lease: 3 * time.Second, Observer: mon.Guard})
 	if err != nil {
 		return err
 	}
-	jobs, err := schedule.New(guard, schedule.Config{})
+	jobs, err := schedule.New(guard, schedule.Config{Observer: mon.Jobs})
 	if err != nil {
 		return err
 	}

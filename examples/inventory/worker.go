@@ -13,7 +13,11 @@ import (
 	"github.com/onceward/onceward/middleware"
 )
 
-func work(ctx context.Context, _ string) error {
+func work(ctx context.Context) error {
+	mon, err := stage.Monitor()
+	if err != nil {
+		return err
+	}
 	db, bind, err := stage.Database(*dbURL)
 	if err != nil {
 		return err
@@ -22,7 +26,8 @@ func work(ctx context.Context, _ string) error {
 	if err != nil {
 		return err
 	}
-	guard, err := middleware.New(store, middleware.Config{Scope: stage.Name()})
+	mon.WatchStore("sql", store)
+	guard, err := middleware.New(store, middleware.Config{Scope: stage.Name(), Observer: mon.Guard})
 	if err != nil {
 		return err
 	}
@@ -30,10 +35,11 @@ func work(ctx context.Context, _ string) error {
 	if err != nil {
 		return err
 	}
-	locks, err := lock.New(backend, lock.Config{})
+	locks, err := lock.New(backend, lock.Config{Observer: mon.Locker("inventory")})
 	if err != nil {
 		return err
 	}
+	mon.WatchLocker("inventory", locks)
 	js, err := stage.JetStream(*natsAddr)
 	if err != nil {
 		return err
@@ -49,5 +55,5 @@ func work(ctx context.Context, _ string) error {
 		read:  bind("SELECT units FROM " + stock + " WHERE sku = ?"),
 		write: bind("UPDATE " + stock + " SET units = ? WHERE sku = ?"),
 		sale:  bind("INSERT INTO " + stage.Table("sales") + " VALUES (?)"),
-	}.take, nats.Config{ID: nats.JSONField("id"), Concurrency: 4})
+	}.take, nats.Config{ID: nats.JSONField("id"), Concurrency: 4, Observer: mon.Adapter})
 }

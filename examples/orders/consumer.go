@@ -12,18 +12,20 @@ import (
 	"github.com/onceward/onceward/adapters/nats"
 	"github.com/onceward/onceward/dedup/redisstore"
 	"github.com/onceward/onceward/middleware"
+	"github.com/onceward/onceward/monitor"
 )
 
 // This file is the part to copy. The others stage the show.
 
 // newGuard is the same in every instance of a service.
-func newGuard(rdb redis.UniversalClient, scope string) (*middleware.Guard, error) {
+func newGuard(rdb redis.UniversalClient, scope string, mon *monitor.Monitor) (*middleware.Guard, error) {
 	store, err := redisstore.New(rdb, redisstore.Config{})
 	if err != nil {
 		return nil, err
 	}
+	mon.WatchStore("redis", store)
 	// The short lease shortens the show. The default is a minute.
-	return middleware.New(store, middleware.Config{Scope: scope, Lease: 5 * time.Second})
+	return middleware.New(store, middleware.Config{Scope: scope, Lease: 5 * time.Second, Observer: mon.Guard})
 }
 
 // chargeFunc is the business. If middleware.AttemptFrom(ctx).Interrupted is set,

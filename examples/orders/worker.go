@@ -19,12 +19,16 @@ import (
 )
 
 // work is one worker process. It writes each delivery and charge to the ledger.
-func work(ctx context.Context, _ string) error {
+func work(ctx context.Context) error {
+	mon, err := stage.Monitor()
+	if err != nil {
+		return err
+	}
 	ledger, err := stage.OpenLedger(stage.Dir())
 	if err != nil {
 		return err
 	}
-	guard, err := newGuard(redis.NewClient(&redis.Options{Addr: *redisAddr}), stage.Name())
+	guard, err := newGuard(redis.NewClient(&redis.Options{Addr: *redisAddr}), stage.Name(), mon)
 	if !*guarded {
 		guard, err = middleware.New(memstore.New(), middleware.Config{Scope: "none"})
 	}

@@ -38,7 +38,11 @@ func (p ledgerProvider) Find(ctx context.Context, key string) (string, error) {
 	return "receipt-" + key, p.ledger.Write(ctx, "found", key)
 }
 
-func work(ctx context.Context, _ string) error {
+func work(ctx context.Context) error {
+	mon, err := stage.Monitor()
+	if err != nil {
+		return err
+	}
 	ledger, err := stage.OpenLedger(stage.Dir())
 	if err != nil {
 		return err
@@ -51,12 +55,13 @@ func work(ctx context.Context, _ string) error {
 	if err != nil {
 		return err
 	}
-	guard, err := middleware.New(store, middleware.Config{Scope: stage.Name(), Lease: 5 * time.Second})
+	mon.WatchStore("sql", store)
+	guard, err := middleware.New(store, middleware.Config{Scope: stage.Name(), Lease: 5 * time.Second, Observer: mon.Guard})
 	if err != nil {
 		return err
 	}
 	handler, err := kafka.NewHandler(guard, pay(ledgerProvider{ledger}, bind("INSERT INTO "+stage.Table("payments")+" VALUES (?, ?, ?)")),
-		kafka.Config{ID: kafka.JSONField("id"), Fingerprint: kafka.Payload})
+		kafka.Config{ID: kafka.JSONField("id"), Fingerprint: kafka.Payload, Observer: mon.Adapter})
 	if err != nil {
 		return err
 	}

@@ -1,12 +1,8 @@
-// Package dial opens servers from URLs, for the command and the examples. Its
-// errors never show a password.
 package dial
 
 import (
 	"database/sql"
-	"errors"
 	"fmt"
-	"net/url"
 	"strings"
 
 	"github.com/go-sql-driver/mysql"
@@ -14,19 +10,10 @@ import (
 	_ "modernc.org/sqlite"
 )
 
-// parse does not pass on net/url's error, which quotes the URL.
-func parse(rawURL string) (*url.URL, error) {
-	u, err := url.Parse(rawURL)
-	if err != nil || u.Scheme == "" {
-		return nil, errors.New("the URL cannot be read: give one such as redis://host:6379, and percent-encode its password")
-	}
-	return u, nil
-}
-
 // SQL opens postgres://user:password@host/database, the same with mysql://, or
 // sqlite:path. The query goes to the driver. It does not connect.
 func SQL(rawURL string) (*sql.DB, error) {
-	u, err := parse(rawURL)
+	u, err := Parse(rawURL)
 	if err != nil {
 		return nil, err
 	}

@@ -23,14 +23,14 @@ const workerVar = "ONCEWARD_WORKER"
 
 // Main runs direct, or work in a process that Start started. Their context ends
 // on an interrupt, and after five minutes.
-func Main(direct func(context.Context) error, work func(ctx context.Context, name string) error) {
+func Main(direct, work func(context.Context) error) {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	ctx, cancel := context.WithTimeoutCause(ctx, 5*time.Minute, errors.New("gave up after five minutes"))
 	var err error
-	if name := WorkerName(); name != "" {
+	if WorkerName() != "" {
 		slog.SetLogLoggerLevel(slog.LevelError)
-		err = work(ctx, name)
+		err = work(ctx)
 	} else {
 		err = direct(ctx)
 	}

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/internal/redisx"
+)
+
+type importCmd struct {
+	Scope  string `arg:"" help:"The scope to import into."`
+	Prefix string `required:"" help:"What the old keys start with. The rest of each key is its id."`
+	From   string `placeholder:"URL" help:"The Redis that has them. Default: the store."`
+	DryRun bool   `help:"Count, and write nothing."`
+	retentionFlag
+}
+
+type imported struct {
+	Imported int `json:"imported"`
+	Done     int `json:"already_done"`
+	Running  int `json:"running"`
+	Unusable int `json:"unusable"`
+}
+
+func (i imported) cells() [][2]string {
+	return [][2]string{
+		{"imported", strconv.Itoa(i.Imported)}, {"already done", count(i.Done)},
+		{"left because they are running", count(i.Running)}, {"expired, or no valid id", count(i.Unusable)},
+	}
+}
+
+func (c importCmd) Run(s *session) error {
+	if c.Prefix == "" || strings.HasPrefix("onceward", c.Prefix) || strings.HasPrefix(c.Prefix, "onceward:") {
+		return exit{exitUsage, errors.New("the prefix would match Onceward's own keys: give that of the old marks, such as message:processed")}
+	}
+	if err := cmp.Or(check.Scope(c.Scope), c.check()); err != nil {
+		return exit{exitUsage, err}
+	}
+	marks, err := s.store()
+	if err != nil {
+		return err
+	}
+	if c.From == "" && !strings.HasPrefix(s.Store, "redis") {
+		return exit{exitUsage, errors.New("the store is not Redis: pass --from with the URL of the Redis that has the old marks")}
+	}
+	source, err := s.redis(cmp.Or(c.From, s.Store))
+	if err != nil {
+		return err
+	}
+	read, stop := progress("keys")
+	defer stop()
+	var total imported
+	defer func() { s.out.one(total) }()
+	for page, err := range redisx.Scan(s.ctx, source, c.Prefix) {
+		if err != nil {
+			return err
+		}
+		for keys := range slices.Chunk(page, 64) {
+			counters, err := redisx.Each(keys, func(key string) (*int, error) {
+				return call(s, func(ctx context.Context) (*int, error) { return c.copy(ctx, source, marks, key, &total) })
+			})
+			if err != nil {
+				return fmt.Errorf("it is safe to run the import again: %w", err)
+			}
+			for _, counter := range counters {
+				*counter++
+			}
+			read.Add(int64(len(keys)))
+		}
+	}
+	return nil
+}
+
+// copy takes over one mark, and returns which of total's counts it belongs to.
+func (c importCmd) copy(ctx context.Context, source redis.UniversalClient, marks store, oldKey string, total *imported) (*int, error) {
+	const noExpiry = -1
+	key := dedup.Key{Scope: c.Scope, ID: oldKey[len(c.Prefix):]}
+	left, err := source.PTTL(ctx, oldKey).Result()
+	if left == noExpiry {
+		left = c.Retention
+	}
+	if err != nil || left <= 0 || check.Name(key.ID) != nil {
+		return &total.Unusable, err
+	}
+	old, err := marks.Load(ctx, key)
+	switch {
+	case err != nil || old.State == dedup.Done:
+		return &total.Done, err
+	case old.Lease > 0:
+		return &total.Running, nil
+	case c.DryRun:
+		return &total.Imported, nil
+	}
+	swapped, err := marks.Swap(ctx, dedup.Swap{Key: key, Old: old, New: dedup.Record{State: dedup.Done, Retention: min(left, check.Century)}})
+	if !swapped {
+		return &total.Running, err
+	}
+	return &total.Imported, nil
+}

@@ -1,0 +1,108 @@
+// Onceward looks at and mends what the library has stored. See docs/operations.md.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/alecthomas/kong"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/onceward/onceward/internal/dial"
+	"github.com/onceward/onceward/internal/leave"
+	"github.com/onceward/onceward/internal/text"
+)
+
+type cli struct {
+	Store    string        `env:"ONCEWARD_STORE" placeholder:"URL" help:"redis://, redis+cluster://, redis+sentinel:// (rediss for TLS), postgres://, mysql:// or sqlite:PATH. For locks also zk:// and etcd:// (zks and etcds for TLS)."`
+	JSON     bool          `name:"json" help:"Print one JSON object on each line."`
+	Timeout  time.Duration `default:"5s" help:"How long to wait for each answer."`
+	CAFile   string        `name:"ca-file" placeholder:"PEM" help:"The certificate authority of Redis, ZooKeeper or etcd."`
+	CertFile string        `placeholder:"PEM" help:"A client certificate."`
+	KeyFile  string        `placeholder:"PEM" help:"Its key."`
+
+	Inspect inspectCmd `cmd:"" help:"Say whether a message is unknown, running, failed or done."`
+	List    listCmd    `cmd:"" help:"List what is running or failing."`
+	Locks   locksCmd   `cmd:"" help:"List who holds which lock."`
+	Skip    skipCmd    `cmd:"" help:"Mark a message done without running it."`
+	Forget  forgetCmd  `cmd:"" help:"Delete a message's record, so that it can run again."`
+	Import  importCmd  `cmd:"" help:"Take over the marks of a hand-written Redis recipe."`
+	Doctor  doctorCmd  `cmd:"" help:"Check the server's set-up against the promise."`
+}
+
+const about = `Looks at and mends what Onceward has stored.
+
+Exit codes: 0 success, 1 store error, 2 bad usage, 3 refused for a live claim, 4 unknown id, 5 doctor found a weakness.`
+
+const (
+	exitError = iota + 1
+	exitUsage
+	exitRefused
+	exitUnknown
+	exitFindings
+)
+
+// exit is an error with an exit code of its own. Without a cause it prints nothing.
+type exit struct {
+	code  int
+	cause error
+}
+
+func (e exit) Error() string { return fmt.Sprint(e.cause) }
+
+// session is what a command works with. The process's end closes its clients.
+type session struct {
+	*cli
+	ctx context.Context
+	out *printer
+}
+
+type quiet struct{}
+
+func (quiet) Printf(context.Context, string, ...any) {}
+
+func main() {
+	redis.SetLogger(quiet{})
+	slog.SetDefault(slog.New(slog.DiscardHandler))
+	var c cli
+	args := os.Args[1:]
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := kong.Must(&c, kong.Name("onceward"), kong.Description(about)).Parse(args)
+	if err != nil {
+		err = exit{exitUsage, fmt.Errorf("%w: see onceward --help", err)}
+	} else {
+		s := &session{cli: &c, ctx: context.Background(), out: newPrinter(c.JSON)}
+		err = command.Run(s)
+		err = cmp.Or(s.out.flush(), err)
+	}
+	if err == nil {
+		return
+	}
+	failure, ok := errors.AsType[exit](err)
+	if !ok {
+		failure = exit{exitError, err}
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		failure.cause = fmt.Errorf("no answer within %v: check the address, or raise --timeout: %w", c.Timeout, err)
+	}
+	if failure.cause != nil {
+		message := dial.Redact(failure.Error(), append(args, os.Getenv("ONCEWARD_STORE"))...)
+		fmt.Fprintln(os.Stderr, "onceward:", text.Line(strings.Join(strings.Fields(message), " ")))
+	}
+	os.Exit(failure.code)
+}
+
+// call bounds one call to a server, even if its client ignores the context.
+func call[T any](s *session, fn func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(s.ctx, s.Timeout)
+	defer cancel()
+	return leave.Early(ctx, func() (T, error) { return fn(ctx) })
+}

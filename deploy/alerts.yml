@@ -1,0 +1,41 @@
+# docs/operations.md says what to do about each alert.
+groups:
+  - name: onceward
+    rules:
+      - alert: OncewardStoreDown
+        expr: onceward_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.name }} does not answer."
+      - alert: OncewardLeaseLost
+        expr: increase(onceward_leases_lost_total[10m]) > 0 or increase(onceward_locks_lost_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A holder in {{ $labels.scope }}{{ $labels.locker }} lost its lease."
+      - alert: OncewardMessageStuck
+        expr: onceward_oldest_stuck_seconds > 300
+        labels: {severity: critical}
+        annotations:
+          summary: "A message in {{ $labels.scope }} has been stuck for over 5 minutes."
+      - alert: OncewardLockWait
+        expr: histogram_quantile(0.99, sum by (locker, le) (rate(onceward_lock_acquire_duration_seconds_bucket[5m]))) > 5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Waits for locks of {{ $labels.locker }} exceed 5 s."
+      - alert: OncewardLockHeldTooLong
+        expr: max by (locker) (onceward_locks_held_too_long) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A lock of {{ $labels.locker }} is held too long, or has no expiry."
+      - alert: OncewardJobOverdue
+        expr: time() - max by (scope, name) (onceward_job_due_timestamp_seconds) > 900
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.name }} has not ended 15 minutes after its tick."
+      - alert: OncewardJobFailed
+        expr: max by (scope, name) (increase(onceward_job_ticks_total{result="failed"}[1h])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A tick of {{ $labels.name }} was given up."

@@ -1,0 +1,56 @@
+package dial
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Redis opens redis://, redis+cluster:// or redis+sentinel://, or the same with
+// rediss for TLS, whose settings secure may give. It does not connect.
+func Redis(rawURL string, secure *tls.Config) (redis.UniversalClient, error) {
+	u, err := Parse(rawURL)
+	if err != nil {
+		return nil, err
+	}
+	scheme, mode, _ := strings.Cut(u.Scheme, "+")
+	u.Scheme = scheme
+	withTLS := func(parsed *tls.Config) *tls.Config {
+		if parsed == nil {
+			return nil
+		}
+		merged := cmp.Or(secure, &tls.Config{}).Clone() // Without a ServerName, each node's own is checked.
+		merged.InsecureSkipVerify = parsed.InsecureSkipVerify
+		return merged
+	}
+	switch mode {
+	case "":
+		o, err := redis.ParseURL(u.String())
+		if err != nil {
+			return nil, err
+		}
+		o.TLSConfig = withTLS(o.TLSConfig)
+		return redis.NewClient(o), nil
+	case "cluster":
+		o, err := redis.ParseClusterURL(u.String())
+		if err != nil {
+			return nil, err
+		}
+		o.TLSConfig = withTLS(o.TLSConfig)
+		return redis.NewClusterClient(o), nil
+	case "sentinel":
+		o, err := redis.ParseFailoverURL(u.String())
+		if err != nil {
+			return nil, err
+		} else if o.MasterName == "" {
+			return nil, errors.New("the URL names no primary: add ?master_name=NAME")
+		}
+		o.TLSConfig = withTLS(o.TLSConfig)
+		return redis.NewFailoverClient(o), nil
+	}
+	return nil, fmt.Errorf("the mode %.20q is unknown: use redis+cluster or redis+sentinel", mode)
+}

@@ -1,0 +1,35 @@
+// Package dial opens servers from URLs, for the command and the examples.
+package dial
+
+import (
+	"errors"
+	"net/url"
+	"regexp"
+	"strings"
+)
+
+// Parse does not pass on net/url's error, which quotes the URL. A stray @ shows
+// that a password has spilled into parts that other errors would quote.
+func Parse(rawURL string) (*url.URL, error) {
+	u, err := url.Parse(rawURL)
+	if err != nil || u.Scheme == "" || u.Scheme != "sqlite" && (u.Opaque != "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@")) {
+		return nil, errors.New("the URL cannot be read: give one such as redis://host:6379, and percent-encode its password")
+	}
+	return u, nil
+}
+
+var password = regexp.MustCompile(`://[^:/]*:(.+)@|(?i:password)=([^&]+)`)
+
+// Redact removes from a message the passwords that the URLs hold.
+func Redact(message string, rawURLs ...string) string {
+	for _, rawURL := range rawURLs {
+		for _, match := range password.FindAllStringSubmatch(rawURL, -1) {
+			secret := match[1] + match[2]
+			message = strings.ReplaceAll(message, secret, "***")
+			if decoded, err := url.PathUnescape(secret); err == nil {
+				message = strings.ReplaceAll(message, decoded, "***")
+			}
+		}
+	}
+	return message
+}

@@ -1,0 +1,82 @@
+package monitor
+
+import (
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/onceward/onceward/adapters"
+)
+
+// stuckMetrics mirrors the adapters' lists of stuck messages.
+type stuckMetrics struct {
+	retries, deadLetters *prometheus.CounterVec
+	count, oldest        *prometheus.Desc
+
+	mu     sync.Mutex // guards scopes
+	scopes map[string]map[stuckKey]adapters.Reason
+}
+
+// stuckKey tells apart two adapters that are stuck at the same position.
+type stuckKey struct {
+	position string
+	since    time.Time
+}
+
+func newStuckMetrics(s *set) *stuckMetrics {
+	return add(s, &stuckMetrics{
+		retries:     s.counter("retries_total", "Runs that failed and will be repeated.", "scope"),
+		deadLetters: s.counter("dead_letters_total", "Tries to send a dead letter.", "scope", "result"),
+		count:       prometheus.NewDesc("onceward_stuck_messages", "Messages that are held or waiting.", []string{"scope", "reason"}, nil),
+		oldest:      prometheus.NewDesc("onceward_oldest_stuck_seconds", "Age of the oldest held or waiting message.", []string{"scope"}, nil),
+		scopes:      map[string]map[stuckKey]adapters.Reason{},
+	})
+}
+
+// Adapter is the Observer of a kafka.Config or a nats.Config.
+func (m *Monitor) Adapter(e adapters.Event) {
+	v := m.stuck
+	switch e.Kind {
+	case adapters.EventRetry:
+		v.retries.WithLabelValues(e.Scope).Inc()
+	case adapters.EventDeadLetter:
+		v.deadLetters.WithLabelValues(e.Scope, map[bool]string{true: "ok", false: "error"}[e.Err == nil]).Inc()
+	case adapters.EventStuck, adapters.EventFreed:
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		if v.scopes[e.Scope] == nil {
+			v.scopes[e.Scope] = map[stuckKey]adapters.Reason{}
+		}
+		if key := (stuckKey{e.Position, e.Since}); e.Kind == adapters.EventStuck {
+			v.scopes[e.Scope][key] = e.Reason
+		} else {
+			delete(v.scopes[e.Scope], key)
+		}
+	}
+}
+
+func (v *stuckMetrics) Describe(out chan<- *prometheus.Desc) {
+	out <- v.count
+	out <- v.oldest
+}
+
+func (v *stuckMetrics) Collect(out chan<- prometheus.Metric) {
+	var metrics []prometheus.Metric
+	v.mu.Lock()
+	for scope, stuck := range v.scopes {
+		counts, oldest := map[adapters.Reason]float64{}, time.Duration(0)
+		for key, reason := range stuck {
+			counts[reason]++
+			oldest = max(oldest, time.Since(key.since))
+		}
+		metrics = append(metrics, prometheus.MustNewConstMetric(v.oldest, prometheus.GaugeValue, oldest.Seconds(), scope))
+		for reason, n := range counts {
+			metrics = append(metrics, prometheus.MustNewConstMetric(v.count, prometheus.GaugeValue, n, scope, string(reason)))
+		}
+	}
+	v.mu.Unlock()
+	for _, metric := range metrics {
+		out <- metric
+	}
+}
