@@ -209,7 +209,7 @@ func overtaken(t *testing.T, store dedup.Store, want middleware.Outcome) (finish
 	time.Sleep(time.Minute + time.Second)
 	return func(err error) {
 		result <- err
-		_ = <-done
+		assert.Equal(t, want == middleware.Failed, <-done != nil)
 	}
 }
 

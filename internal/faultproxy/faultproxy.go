@@ -18,9 +18,10 @@ type Proxy struct {
 	// Addr is where clients connect.
 	Addr string
 
-	target string
-	delay  atomic.Int64
-	wg     sync.WaitGroup
+	listener net.Listener
+	target   string
+	delay    atomic.Int64
+	wg       sync.WaitGroup
 
 	mu       sync.Mutex // guards the fields below
 	resumed  sync.Cond
@@ -44,21 +45,30 @@ func (l *link) close() {
 // New starts a Proxy that ends with the test.
 func New(t testing.TB, target string) *Proxy {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	p, err := Listen("127.0.0.1:0", target)
 	require.NoError(t, err)
-	p := &Proxy{Addr: listener.Addr().String(), target: target, links: map[*link]struct{}{}}
+	t.Cleanup(func() {
+		_ = p.listener.Close()
+		p.Refuse()
+		p.wg.Wait()
+	})
+	return p
+}
+
+// Listen starts a Proxy that ends with the process.
+func Listen(addr, target string) (*Proxy, error) {
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{Addr: listener.Addr().String(), listener: listener, target: target, links: map[*link]struct{}{}}
 	p.resumed.L = &p.mu
 	p.wg.Go(func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
 			p.wg.Go(func() { p.serve(client) })
 		}
 	})
-	t.Cleanup(func() {
-		_ = listener.Close()
-		p.Refuse()
-		p.wg.Wait()
-	})
-	return p
+	return p, nil
 }
 
 // Delay adds d to each round trip.

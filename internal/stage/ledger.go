@@ -2,6 +2,7 @@ package stage
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -36,7 +37,7 @@ func OpenLedger(dir string) (*Ledger, error) {
 
 // Write adds an entry for this worker and the handler that was given ctx.
 func (l *Ledger) Write(ctx context.Context, kind, id string) error {
-	_, err := fmt.Fprintln(l.file, kind, id, WorkerName(), middleware.AttemptFrom(ctx).Interrupted)
+	_, err := fmt.Fprintln(l.file, kind, id, cmp.Or(WorkerName(), "-"), middleware.AttemptFrom(ctx).Interrupted)
 	return err
 }
 

@@ -1,0 +1,243 @@
+package bench
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/onceward/onceward/adapters/kafka"
+	"github.com/onceward/onceward/adapters/nats"
+	"github.com/onceward/onceward/dedup/memstore"
+	"github.com/onceward/onceward/internal/stage"
+	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testserver"
+	"github.com/onceward/onceward/middleware"
+)
+
+// broker has a backlog, which each consumer reads from its start.
+type broker struct {
+	name string
+	// adapter consumes through the library, until ctx ends.
+	adapter func(ctx context.Context, guard *middleware.Guard, concurrency int, handle func(context.Context) error)
+	// plain consumes without it: a pool of workers, which acknowledge what succeeds.
+	plain func(ctx context.Context, concurrency int, handle func(id string) error)
+}
+
+func pool[M any](messages <-chan M, stop <-chan struct{}, workers int, work func(M)) {
+	var wg sync.WaitGroup
+	for range workers {
+		wg.Go(func() {
+			for {
+				select {
+				case m, open := <-messages:
+					if !open {
+						return
+					}
+					work(m)
+				case <-stop:
+					return
+				}
+			}
+		})
+	}
+	wg.Wait()
+}
+
+type claimFunc func(sarama.ConsumerGroupSession, sarama.ConsumerGroupClaim)
+
+func (claimFunc) Setup(sarama.ConsumerGroupSession) error   { return nil }
+func (claimFunc) Cleanup(sarama.ConsumerGroupSession) error { return nil }
+func (f claimFunc) ConsumeClaim(s sarama.ConsumerGroupSession, c sarama.ConsumerGroupClaim) error {
+	f(s, c)
+	return nil
+}
+
+// kafkaBacklog is one partition.
+func kafkaBacklog(b *testing.B, addr string, n int) broker {
+	topic := newID()
+	testserver.KafkaTopic(b, addr, topic, 1)
+	producer, err := sarama.NewSyncProducer([]string{addr}, stage.KafkaConfig())
+	require.NoError(b, err)
+	defer producer.Close()
+	for range n / 10_000 {
+		var records []*sarama.ProducerMessage
+		for range 10_000 {
+			records = append(records, &sarama.ProducerMessage{Topic: topic, Value: sarama.StringEncoder(newID())})
+		}
+		require.NoError(b, producer.SendMessages(records))
+	}
+	consume := func(ctx context.Context, handler sarama.ConsumerGroupHandler) {
+		group, err := sarama.NewConsumerGroup([]string{addr}, newID(), stage.KafkaConfig())
+		require.NoError(b, err)
+		defer group.Close()
+		assert.NoError(b, kafka.Run(ctx, group, []string{topic}, handler))
+	}
+	return broker{
+		name: "Kafka",
+		adapter: func(ctx context.Context, guard *middleware.Guard, concurrency int, handle func(context.Context) error) {
+			h, err := kafka.NewHandler(guard, func(ctx context.Context, _ *sarama.ConsumerMessage) error { return handle(ctx) }, kafka.Config{
+				ID: func(m *sarama.ConsumerMessage) (string, error) { return string(m.Value), nil }, Concurrency: concurrency, Grace: time.Millisecond,
+			})
+			require.NoError(b, err)
+			consume(ctx, h)
+		},
+		plain: func(ctx context.Context, concurrency int, handle func(string) error) {
+			consume(ctx, claimFunc(func(s sarama.ConsumerGroupSession, c sarama.ConsumerGroupClaim) {
+				pool(c.Messages(), ctx.Done(), concurrency, func(m *sarama.ConsumerMessage) {
+					if assert.NoError(b, handle(string(m.Value))) {
+						s.MarkMessage(m, "")
+					}
+				})
+			}))
+		},
+	}
+}
+
+func streamBacklog(b *testing.B, addr string, n int) broker {
+	name := newID()
+	queue, err := stage.NewStream(ctx, addr, name)
+	require.NoError(b, err)
+	b.Cleanup(queue.Delete)
+	payloads := make([][]byte, n)
+	for i := range payloads {
+		payloads[i] = []byte(newID())
+	}
+	require.NoError(b, queue.Publish(ctx, payloads))
+	connect := func() (jetstream.Consumer, func()) {
+		js, err := stage.JetStream(addr)
+		require.NoError(b, err)
+		consumer, err := js.CreateConsumer(ctx, name, jetstream.ConsumerConfig{MaxAckPending: -1})
+		require.NoError(b, err)
+		return consumer, js.Conn().Close
+	}
+	return broker{
+		name: "JetStream",
+		adapter: func(ctx context.Context, guard *middleware.Guard, concurrency int, handle func(context.Context) error) {
+			consumer, disconnect := connect()
+			defer disconnect()
+			assert.NoError(b, nats.Run(ctx, consumer, guard, func(ctx context.Context, _ jetstream.Msg) error { return handle(ctx) }, nats.Config{
+				ID: func(m jetstream.Msg) (string, error) { return string(m.Data()), nil }, Concurrency: concurrency, Grace: time.Millisecond,
+			}))
+		},
+		plain: func(ctx context.Context, concurrency int, handle func(string) error) {
+			consumer, disconnect := connect()
+			defer disconnect()
+			messages := make(chan jetstream.Msg)
+			consuming, err := consumer.Consume(func(m jetstream.Msg) {
+				select {
+				case messages <- m:
+				case <-ctx.Done():
+				}
+			})
+			require.NoError(b, err)
+			defer consuming.Stop()
+			pool(messages, ctx.Done(), concurrency, func(m jetstream.Msg) {
+				if assert.NoError(b, handle(string(m.Data()))) {
+					_ = m.Ack()
+				}
+			})
+		},
+	}
+}
+
+// rate runs a consumer, and counts its calls of tick for one turn after it has begun.
+func rate(b *testing.B, admin *redis.Client, consume func(ctx context.Context, tick func())) float64 {
+	require.NoError(b, admin.FlushAll(ctx).Err())
+	var n atomic.Int64
+	ctx, stop := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	wg.Go(func() { consume(ctx, func() { n.Add(1) }) })
+	defer wg.Wait()
+	defer stop()
+	testkit.Until(b, "it consumes", func() bool { return n.Load() > 100 })
+	before, start := n.Load(), time.Now()
+	time.Sleep(*turn)
+	return float64(n.Load()-before) / time.Since(start).Seconds()
+}
+
+func BenchmarkStrictOrder(b *testing.B) {
+	partition := kafkaBacklog(b, testserver.Kafka(b).Addr, 100_000)
+	distances(b, func(b *testing.B, addr string, admin *redis.Client) {
+		byHand, guard := fiveCalls(b, addr), newGuard(b, addr, middleware.Config{})
+		ratios(b, "a second", []string{"five calls", "Onceward"}, func(i int) float64 {
+			return rate(b, admin, func(ctx context.Context, tick func()) {
+				if i == 0 {
+					partition.plain(ctx, 1, func(id string) error { tick(); return byHand.do(id) })
+				} else {
+					partition.adapter(ctx, guard, 1, func(context.Context) error { tick(); return nil })
+				}
+			})
+		})
+	})
+}
+
+func BenchmarkEndToEnd(b *testing.B) {
+	const handler, concurrency = 5 * time.Millisecond, 64
+	brokers := []broker{kafkaBacklog(b, testserver.Kafka(b).Addr, 100_000), streamBacklog(b, helper(b, "nats", b.TempDir()), 100_000)}
+	distances(b, func(b *testing.B, addr string, admin *redis.Client) {
+		for _, broker := range brokers {
+			b.Run(broker.name, func(b *testing.B) {
+				guard := newGuard(b, addr, middleware.Config{})
+				ratios(b, "a second", []string{"no guard", "Onceward"}, func(i int) float64 {
+					return rate(b, admin, func(ctx context.Context, tick func()) {
+						work := func() error { time.Sleep(handler); tick(); return nil }
+						if i == 0 {
+							broker.plain(ctx, concurrency, func(string) error { return work() })
+						} else {
+							broker.adapter(ctx, guard, concurrency, func(context.Context) error { return work() })
+						}
+					})
+				})
+			})
+		}
+	})
+}
+
+func liveHeap() float64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // The second empties the pools.
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc+stats.StackInuse) / (1 << 20)
+}
+
+// BenchmarkStalled is what a consumer adds to the memory while its handlers hang.
+func BenchmarkStalled(b *testing.B) {
+	kafkaAddr, natsAddr := testserver.Kafka(b).Addr, helper(b, "nats", b.TempDir())
+	for _, pair := range [][2]broker{
+		{kafkaBacklog(b, kafkaAddr, 100_000), kafkaBacklog(b, kafkaAddr, 1_000_000)},
+		{streamBacklog(b, natsAddr, 100_000), streamBacklog(b, natsAddr, 1_000_000)},
+	} {
+		b.Run(pair[0].name, func(b *testing.B) {
+			ratios(b, "MiB", []string{"backlog of 100,000", "backlog of 1,000,000"}, func(i int) float64 {
+				ctx, stop := context.WithCancel(ctx)
+				var (
+					wg      sync.WaitGroup
+					stalled atomic.Int32
+				)
+				before := liveHeap()
+				wg.Go(func() {
+					pair[i].adapter(ctx, testkit.Guard(b, memstore.New(), middleware.Config{}), 64, func(ctx context.Context) error {
+						stalled.Add(1)
+						<-ctx.Done()
+						return ctx.Err()
+					})
+				})
+				defer wg.Wait()
+				defer stop()
+				testkit.Until(b, "all have stalled", func() bool { return stalled.Load() == 64 })
+				time.Sleep(2 * *turn)
+				return liveHeap() - before
+			})
+		})
+	}
+}
