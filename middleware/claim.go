@@ -9,6 +9,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/deadline"
 	"github.com/onceward/onceward/internal/identity"
 	"github.com/onceward/onceward/internal/queue"
 	"github.com/onceward/onceward/internal/watchdog"
@@ -47,9 +48,9 @@ func (c *call) acquire(ctx context.Context, lead *queue.Lead[news], giveUp time.
 }
 
 func (c *call) tryClaim(ctx context.Context, sent time.Time) (dedup.Answer, error) {
-	callCtx, cancel := context.WithDeadline(ctx, sent.Add(c.guard.cfg.StoreTimeout))
+	callCtx := deadline.At(ctx, sent.Add(c.guard.cfg.StoreTimeout))
 	answer, err := c.guard.store.Claim(callCtx, c.claim)
-	cancel()
+	callCtx.Cancel()
 	switch {
 	case err != nil:
 		if ctx.Err() != nil {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/deadline"
 	"github.com/onceward/onceward/internal/text"
 	"github.com/onceward/onceward/lock"
 )
@@ -80,9 +81,9 @@ func (c *call) persist(ctx context.Context, op string, limit time.Duration, writ
 	start := time.Now()
 	giveUp := start.Add(limit)
 	for try := 0; ; try++ {
-		callCtx, cancel := context.WithDeadline(ctx, start.Add(min(giveUp.Sub(start), c.guard.cfg.StoreTimeout)))
+		callCtx := deadline.At(ctx, start.Add(min(giveUp.Sub(start), c.guard.cfg.StoreTimeout)))
 		err := write(callCtx)
-		cancel()
+		callCtx.Cancel()
 		c.observeStore(op, start, err)
 		if err == nil {
 			return nil

@@ -24,7 +24,8 @@ type partition struct {
 	intake   intake
 	window   window
 	anchored bool // there is a committed offset
-	running  int
+	running  int  // tries under way
+	marking  int  // those of them that have only their mark left, unless the order is strict
 	draining bool
 
 	tries     chan *record // to an idle worker
@@ -42,7 +43,7 @@ func consumePartition(policy *delivery.Policy[*sarama.ConsumerMessage], session 
 		intake:   intake{claim: claim},
 		window:   window{strict: policy.Concurrency == 1, last: map[string]*record{}},
 		anchored: claim.InitialOffset() >= 0,
-		tries:    make(chan *record), tried: make(chan *record, policy.Concurrency),
+		tries:    make(chan *record), tried: make(chan *record, 2*policy.Concurrency),
 		succeeded: make(chan *record), due: make(chan *record, policy.MaxPending),
 	}
 	var committer sync.WaitGroup
@@ -66,7 +67,7 @@ func (p *partition) loop(owned context.Context) {
 	defer probe.Stop()
 	for owned.Err() == nil {
 		p.admit()
-		for len(p.window.ready) > 0 && p.running < p.policy.Concurrency && owned.Err() == nil {
+		for len(p.window.ready) > 0 && p.hasWorker() && owned.Err() == nil {
 			p.start(shift(&p.window.ready), nil)
 		}
 		select {
@@ -86,6 +87,11 @@ func (p *partition) loop(owned context.Context) {
 		case <-owned.Done():
 		}
 	}
+}
+
+// hasWorker lets as many marks be under way as handlers.
+func (p *partition) hasWorker() bool {
+	return p.running-min(p.marking, p.policy.Concurrency) < p.policy.Concurrency
 }
 
 func (p *partition) hasRoom() bool { return len(p.window.records) < p.policy.MaxPending }
@@ -116,9 +122,7 @@ func (p *partition) start(r *record, verdict <-chan bool) {
 	if verdict != nil {
 		r.job.Gate = func() bool { return <-verdict }
 	}
-	if p.window.strict {
-		r.job.Succeeded = func() { p.succeeded <- r }
-	}
+	r.job.Succeeded = func() { p.succeeded <- r }
 	p.running++
 	select {
 	case p.tries <- r:
@@ -135,11 +139,13 @@ func (p *partition) worker(r *record) {
 	}
 }
 
-// overlap, in strict order, sends the next record's claim while r's mark is on
-// its way. The next handler still waits until r is settled, because a commit in
-// SQL can fail.
+// overlap sends another record's claim while r's mark is on its way. A handler that
+// must follow r still waits until r is settled, because a commit in SQL can fail.
 func (p *partition) overlap(r *record) {
-	if next := r.next; next != nil && !next.started && !next.job.SameID(r.job) {
+	if !p.window.strict {
+		r.marking = true
+		p.marking++
+	} else if next := r.next; next != nil && !next.started && !next.job.SameID(r.job) {
 		r.verdict = make(chan bool, 1)
 		p.start(next, r.verdict)
 	}
@@ -147,6 +153,10 @@ func (p *partition) overlap(r *record) {
 
 func (p *partition) finish(r *record) {
 	p.running--
+	if r.marking {
+		r.marking = false
+		p.marking--
+	}
 	if r.verdict != nil {
 		r.verdict <- r.step.Settled() && !p.draining
 		r.verdict = nil

@@ -17,6 +17,7 @@ type record struct {
 	next    *record // the one of its key that waits for it
 
 	started bool // it has been tried, or is being tried
+	marking bool // it counts in partition.marking
 	step    delivery.Step
 	retry   *time.Timer
 	verdict chan bool // if next was started early, tells it whether to go on

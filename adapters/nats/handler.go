@@ -27,7 +27,7 @@ type Handler struct {
 	consumer jetstream.Consumer
 	settings jetstream.ConsumerConfig // as the server has them
 	policy   *delivery.Policy[jetstream.Msg]
-	workers  chan struct{} // holds a value for each Try under way
+	workers  chan struct{} // holds a value for each message that is being claimed or handled
 }
 
 // NewHandler returns a Handler that runs handle once for each id. It reads the
@@ -93,7 +93,7 @@ func (h *Handler) Process(ctx context.Context, m jetstream.Msg) error {
 func (h *Handler) Stuck() []adapters.Stuck { return h.policy.Stuck() }
 
 // settle returns nil if m is to be acknowledged. Otherwise it has given m back.
-// It calls aside whenever m starts to wait.
+// It calls aside whenever m stops needing a worker.
 func (h *Handler) settle(ctx, work context.Context, m jetstream.Msg, aside func()) error {
 	if m == nil {
 		return errors.New("the message is nil")
@@ -107,9 +107,21 @@ func (h *Handler) settle(ctx, work context.Context, m jetstream.Msg, aside func(
 	job := h.policy.NewJob(&message{Msg: m})
 	job.Last = h.settings.MaxDeliver > 0 && meta.NumDelivered >= uint64(h.settings.MaxDeliver)
 
+	var handedOn bool
+	if h.policy.Concurrency > 1 { // The worker goes on while the mark is on its way.
+		job.Succeeded = func() {
+			handedOn = true
+			<-h.workers
+			aside()
+		}
+	}
+
 	for h.takeWorker(ctx) {
+		handedOn = false
 		step := job.Try(work)
-		<-h.workers
+		if !handedOn {
+			<-h.workers
+		}
 		if step.Settled() {
 			return nil
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -13,9 +14,17 @@ import (
 )
 
 const (
-	maxBatch   = 512 // commands in one pipeline
-	maxQueued  = 128 // pipelines that wait to be sent to one primary
-	maxSenders = 4   // pipelines in flight to one primary
+	maxBatch  = 512 // commands in one pipeline
+	maxQueued = 128 // pipelines that wait to be sent to one primary
+)
+
+// Two pipelines to a primary start at once. A further one, up to maxSenders, starts
+// only some time after the last. Otherwise the first few commands of a burst would
+// take every sender, and the rest would wait out their round trips.
+const (
+	eagerSenders = 2
+	maxSenders   = 8
+	spacing      = 400 * time.Microsecond
 )
 
 var errOverloaded = fmt.Errorf("%d commands already wait for this Redis", maxBatch*maxQueued)
@@ -28,9 +37,30 @@ type op struct {
 	err     error // set by the sender
 }
 
+// heedAfter is how long a caller waits for its batch alone, before it also watches
+// its context. That costs more than the rest of a call, and is seldom needed.
+const heedAfter = 10 * time.Millisecond
+
 type batch struct {
-	ops  []op
-	done chan struct{}
+	ops   []*op
+	soon  chan struct{} // closed when it is done, or after heedAfter
+	timer *time.Timer
+	done  chan struct{}
+	ended atomic.Bool
+}
+
+func newBatch() *batch {
+	b := &batch{soon: make(chan struct{}), done: make(chan struct{})}
+	b.timer = time.AfterFunc(heedAfter, func() { close(b.soon) })
+	return b
+}
+
+func (b *batch) end() {
+	b.ended.Store(true)
+	close(b.done)
+	if b.timer.Stop() {
+		close(b.soon)
+	}
 }
 
 // lane queues the commands for one primary. A command goes out at once if a
@@ -41,9 +71,10 @@ type lane struct {
 	mu      sync.Mutex // guards the fields below
 	queue   []*batch
 	senders int
+	sent    time.Time // when the latest pipeline started
 }
 
-func (l *lane) do(o op) error {
+func (l *lane) do(o *op) error {
 	l.mu.Lock()
 	if n := len(l.queue); n == 0 || len(l.queue[n-1].ops) == maxBatch {
 		if n == maxQueued {
@@ -53,36 +84,37 @@ func (l *lane) do(o op) error {
 			l.mu.Unlock()
 			return errOverloaded
 		}
-		l.queue = append(l.queue, &batch{done: make(chan struct{})})
-		if l.senders < maxSenders {
-			l.senders++
-			go l.drain()
-		}
+		l.queue = append(l.queue, newBatch())
 	}
 	b := l.queue[len(l.queue)-1]
-	i := len(b.ops)
 	b.ops = append(b.ops, o)
+	if l.senders < eagerSenders || l.senders < maxSenders && time.Since(l.sent) >= spacing {
+		l.senders++
+		go l.drain(l.shift())
+	}
 	l.mu.Unlock()
 
+	if <-b.soon; b.ended.Load() {
+		return o.err
+	}
 	select {
 	case <-b.done:
-		return b.ops[i].err
+		return o.err
 	case <-o.ctx.Done():
 		return o.ctx.Err()
 	}
 }
 
 func (b *batch) abandoned() bool {
-	return !slices.ContainsFunc(b.ops, func(o op) bool { return o.ctx.Err() == nil })
+	return !slices.ContainsFunc(b.ops, func(o *op) bool { return o.ctx.Err() == nil })
 }
 
 // drain sends pipelines until the queue is empty.
-func (l *lane) drain() {
+func (l *lane) drain(b *batch) {
 	var live []*op
-	for b := l.next(); b != nil; b = l.next() {
-		live = live[:0]
-		for i := range b.ops {
-			o := &b.ops[i]
+	for ; b != nil; b = l.next() {
+		live = slices.Grow(live[:0], len(b.ops))
+		for _, o := range b.ops {
 			if o.err = o.ctx.Err(); o.err == nil {
 				live = append(live, o)
 			}
@@ -90,7 +122,7 @@ func (l *lane) drain() {
 		if len(live) > 0 {
 			l.pipe.send(live)
 		}
-		close(b.done)
+		b.end()
 	}
 }
 
@@ -101,7 +133,13 @@ func (l *lane) next() *batch {
 		l.senders--
 		return nil
 	}
+	return l.shift()
+}
+
+// shift needs l.mu.
+func (l *lane) shift() *batch {
 	b := l.queue[0]
+	l.sent = time.Now()
 	l.queue = slices.Delete(l.queue, 0, 1)
 	return b
 }
@@ -110,6 +148,8 @@ func (p *Pipe) send(ops []*op) {
 	start := time.Now()
 	if p.cluster != nil && p.cfg.Replicas > 0 {
 		p.sendToPrimaries(ops)
+	} else if o := ops[0]; len(ops) == 1 && !o.confirm {
+		o.err = p.client.Process(context.Background(), o.cmd) // A pipeline of one costs more.
 	} else {
 		p.exchange(p.client, ops, false)
 	}

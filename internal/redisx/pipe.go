@@ -77,9 +77,6 @@ func New(client redis.UniversalClient, cfg Config) (*Pipe, error) {
 // cmd may be read after nil, redis.Nil or ErrUnconfirmed. After any other error
 // it may be in use still, and may yet be executed.
 func (p *Pipe) Do(ctx context.Context, key string, cmd redis.Cmder, confirm bool) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
 	l := &p.single
 	if p.cluster != nil {
 		primary, err := p.cluster.MasterForKey(ctx, key)
@@ -93,7 +90,7 @@ func (p *Pipe) Do(ctx context.Context, key string, cmd redis.Cmder, confirm bool
 		}
 		l = known.(*lane)
 	}
-	return l.do(op{ctx: ctx, key: key, cmd: cmd, confirm: confirm && p.cfg.Replicas > 0})
+	return l.do(&op{ctx: ctx, key: key, cmd: cmd, confirm: confirm && p.cfg.Replicas > 0})
 }
 
 // Script is a Lua script and its hash.
