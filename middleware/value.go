@@ -10,8 +10,8 @@ import (
 	"github.com/onceward/onceward/internal/turn"
 )
 
-// MaxResult is the most bytes that DoValue keeps of an encoded result.
-const MaxResult = 1 << 20
+// maxResult is the most bytes that DoValue keeps of an encoded result.
+const maxResult = 1 << 20
 
 // ErrNoResult says that the id has succeeded and its result cannot be returned:
 // none was kept, or it does not decode. A retry cannot help.
@@ -26,7 +26,7 @@ type Codec[T any] struct {
 // DoValue is Guard.Do for a function with a result. The result of the first
 // success is kept as JSON for the retention, and returned to every duplicate.
 //
-// A result that does not encode, or is over MaxResult, goes to its own caller
+// A result that does not encode, or is over 1 MiB, goes to its own caller
 // only, and the id is still marked. Duplicates then get ErrNoResult along with
 // the outcome Duplicate: the one error after which to acknowledge.
 func DoValue[T any](ctx context.Context, g *Guard, id string, fn func(context.Context) (T, error), opts ...Option) (T, Outcome, error) {
@@ -83,10 +83,10 @@ func (c *call) keep(ctx context.Context, encode func() ([]byte, error)) {
 	switch {
 	case err == nil && len(data) == 0:
 		c.kept.Result = []byte(emptyResult)
-	case err == nil && len(data) <= MaxResult:
+	case err == nil && len(data) <= maxResult:
 		c.kept.Result = append([]byte(nil), data...)
 	case err == nil:
-		err = fmt.Errorf("it has %d bytes and the limit is %d: return a reference to it", len(data), MaxResult)
+		err = fmt.Errorf("it has %d bytes and the limit is %d: return a reference to it", len(data), maxResult)
 		fallthrough
 	default:
 		c.log(ctx, slog.LevelError, "onceward: a result cannot be kept; duplicates will get ErrNoResult", err)

@@ -2,6 +2,7 @@ package middleware_test
 
 import (
 	"context"
+	"encoding/hex"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -52,7 +53,7 @@ func TestResultThatCannotBeKeptRunsOnce(t *testing.T) {
 	for name, encode := range map[string]func(string) ([]byte, error){
 		"error":       func(string) ([]byte, error) { return nil, errBoom },
 		"panic":       func(string) ([]byte, error) { panic("oops") },
-		"too large":   func(string) ([]byte, error) { return make([]byte, middleware.MaxResult+1), nil },
+		"too large":   func(string) ([]byte, error) { return make([]byte, 1<<20+1), nil },
 		"undecodable": func(string) ([]byte, error) { return []byte("?"), nil },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -81,4 +82,16 @@ func TestResultOfNoBytesIsKept(t *testing.T) {
 		assert.NoError(t, err)
 		assert.Empty(t, value)
 	}
+}
+
+// A change here makes old marks pass for other payloads, or lose their results.
+func TestKeptFormIsPinned(t *testing.T) {
+	store := memstore.New()
+	codec := middleware.Codec[int]{Encode: func(int) ([]byte, error) { return nil, nil }, Decode: func([]byte) (int, error) { return 0, nil }}
+	_, _, err := middleware.DoValueWith(t.Context(), testkit.Guard(t, store, middleware.Config{}), "m", codec,
+		func(context.Context) (int, error) { return 0, nil }, middleware.WithFingerprint([]byte("abc")))
+	require.NoError(t, err)
+	record, _ := store.Load(t.Context(), dedup.Key{Scope: "test", ID: "m"})
+	assert.Equal(t, "ba7816bf8f01cfea414140de5dae2223", hex.EncodeToString(record.Kept.Fingerprint))
+	assert.Equal(t, "\x00onceward:empty", string(record.Kept.Result))
 }

@@ -66,7 +66,9 @@ func (r *runner) loop() {
 }
 
 func (r *runner) move(c cursor, ok bool) bool {
-	if ok && !c.tick.Equal(r.cur.tick) {
+	if c.tick.Before(r.cur.tick) { // The store has forgotten. This instance has not.
+		c = cursor{tick: r.cur.tick}
+	} else if ok && !c.tick.Equal(r.cur.tick) {
 		r.since, r.fresh = time.Now(), false
 	}
 	r.cur = c

@@ -286,3 +286,17 @@ func TestBadJobsAreRefused(t *testing.T) {
 	}
 	assert.ErrorContains(t, s.Reschedule("j", daily), "no job")
 }
+
+func TestForgottenCursorRepeatsNothing(t *testing.T) {
+	simulate(t, func(f *fleet) {
+		f.start(0, schedule.Job{Name: "j", Schedule: schedule.Every(time.Hour), Retention: time.Second, Run: func(ctx context.Context, tick schedule.Tick) error {
+			key, marks := dedup.Key{Scope: "test", ID: "j@cursor"}, f.store.(dedup.Marks)
+			old, _ := marks.Load(ctx, key)
+			_, _ = marks.Swap(ctx, dedup.Swap{Key: key, Old: old})
+			return f.work(0)(ctx, tick)
+		}})
+		until(150 * time.Minute)
+		assert.Equal(f, []int{1, 2}, f.ticks(time.Hour))
+		assert.Equal(f, 2, f.ended.Len())
+	})
+}

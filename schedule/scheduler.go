@@ -113,14 +113,16 @@ func (s *Scheduler) Run(ctx context.Context) error {
 		return errors.New("schedule: Run is under way already")
 	}
 	s.ctx = ctx
+	s.running.Add(1)
 	for _, r := range s.jobs {
 		s.start(r)
 	}
 	s.mu.Unlock()
 
 	<-ctx.Done()
-	s.mu.Lock()   // From here on, start sees that ctx has ended.
-	s.mu.Unlock() //nolint:staticcheck // It waits for a start under way.
+	s.mu.Lock()
+	s.running.Done() // Under the lock, so that it follows every start.
+	s.mu.Unlock()
 	s.running.Wait()
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -19,7 +19,7 @@ type Config struct {
 	// such as Payload. A record that differs from the one that succeeded is a
 	// permanent failure instead of a duplicate. It makes each mark larger.
 	Fingerprint func(*sarama.ConsumerMessage) []byte
-	// Concurrency is how many records of one partition run at once. At 1, the
+	// Concurrency is how many handlers of one partition run at once. At 1, the
 	// default, they run in the partition's order. Above it they run in each
 	// key's order, and records without a key in none.
 	Concurrency int

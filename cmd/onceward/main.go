@@ -22,7 +22,7 @@ import (
 type cli struct {
 	Store    string        `env:"ONCEWARD_STORE" placeholder:"URL" help:"redis://, redis+cluster://, redis+sentinel:// (rediss for TLS), postgres://, mysql:// or sqlite:PATH. For locks also zk:// and etcd:// (zks and etcds for TLS)."`
 	JSON     bool          `name:"json" help:"Print one JSON object on each line."`
-	Timeout  time.Duration `default:"5s" help:"How long to wait for each answer."`
+	Timeout  time.Duration `default:"5s" help:"How long to wait for each answer, apart from a page of a scan, which gets up to 30 s."`
 	CAFile   string        `name:"ca-file" placeholder:"PEM" help:"The certificate authority of Redis, ZooKeeper or etcd."`
 	CertFile string        `placeholder:"PEM" help:"A client certificate."`
 	KeyFile  string        `placeholder:"PEM" help:"Its key."`

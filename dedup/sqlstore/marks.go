@@ -80,19 +80,10 @@ func (s *Store) insert(ctx context.Context, key dedup.Key, r dedup.Record) (bool
 // List implements dedup.Lister.
 func (s *Store) List(ctx context.Context, scope string) iter.Seq2[dedup.Entry, error] {
 	return func(yield func(dedup.Entry, error) bool) {
-		for after := ""; ; {
-			rows, err := sqlx.Query(ctx, s.db, "list", scan, scope, []byte(after))
-			if err != nil {
-				yield(dedup.Entry{}, wrap(err))
-			}
-			if err != nil || len(rows) == 0 {
+		for r, err := range sqlx.Pages(ctx, s.db, "list", scan, func(r row) string { return r.id }, scope) {
+			entry := dedup.Entry{Key: dedup.Key{Scope: scope, ID: r.id}, Record: r.Record}
+			if (err != nil || r.State != dedup.Absent) && !yield(entry, wrap(err)) {
 				return
-			}
-			for _, r := range rows {
-				after = r.id
-				if r.State != dedup.Absent && !yield(dedup.Entry{Key: dedup.Key{Scope: scope, ID: r.id}, Record: r.Record}, nil) {
-					return
-				}
 			}
 		}
 	}

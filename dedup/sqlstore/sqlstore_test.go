@@ -3,6 +3,7 @@ package sqlstore_test
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"fmt"
 	"runtime"
 	"strings"
@@ -90,6 +91,17 @@ func schemaLife(t *testing.T, server testdb.DB) {
 	db.SetMaxOpenConns(1)
 	_, err = sqlstore.New(ctx, db, sqlstore.Config{})
 	assert.ErrorContains(t, err, "SetMaxOpenConns")
+}
+
+// otherDatabase connects, and understands nothing.
+type otherDatabase struct{ driver.Conn }
+
+func (d otherDatabase) Connect(context.Context) (driver.Conn, error) { return d, nil }
+func (otherDatabase) Driver() driver.Driver                          { return nil }
+func (otherDatabase) Prepare(string) (driver.Stmt, error)            { return nil, errBoom }
+
+func TestUnsupportedDatabase(t *testing.T) {
+	assert.ErrorContains(t, sqlstore.Migrate(t.Context(), sql.OpenDB(otherDatabase{})), "use PostgreSQL, MySQL, MariaDB or SQLite")
 }
 
 func contract(t *testing.T, server testdb.DB) {

@@ -3,6 +3,7 @@ package sqlx
 import (
 	"context"
 	"database/sql"
+	"iter"
 	"time"
 
 	"github.com/onceward/onceward/lock"
@@ -66,6 +67,31 @@ func Query[T any](ctx context.Context, d DB, name string, scan func(*sql.Rows, *
 		return rows.Err()
 	})
 	return all, err
+}
+
+// pageTimeout bounds the reading of one page.
+const pageTimeout = 30 * time.Second
+
+// Pages yields the rows of a statement whose last argument is the key of the row
+// before, until a page is empty. An error ends the sequence.
+func Pages[T any](ctx context.Context, d DB, name string, scan func(*sql.Rows, *T) error, key func(T) string, args ...any) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for after := ""; ; {
+			pageCtx, cancel := context.WithTimeout(ctx, pageTimeout)
+			rows, err := Query(pageCtx, d, name, scan, append(args, []byte(after))...)
+			if cancel(); err != nil {
+				yield(*new(T), err)
+			}
+			if err != nil || len(rows) == 0 {
+				return
+			}
+			for _, row := range rows {
+				if after = key(row); !yield(row, nil) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // One is the scan of a single column.

@@ -53,12 +53,16 @@ func (b *Backend) Holder(ctx context.Context, name string) (_ lock.Holding, _ bo
 	return held.Holding, true, nil
 }
 
+// pageTimeout bounds the reading of one page.
+const pageTimeout = 30 * time.Second
+
 // Held implements lock.Inspector.
 func (b *Backend) Held(ctx context.Context) iter.Seq2[lock.Holding, error] {
 	return func(yield func(lock.Holding, error) bool) {
 		for from, more := keyPrefix, true; more; {
-			page, err := b.client.Get(ctx, from, clientv3.WithRange(clientv3.GetPrefixRangeEnd(keyPrefix)), clientv3.WithLimit(500))
-			if err != nil {
+			pageCtx, cancel := context.WithTimeout(ctx, pageTimeout)
+			page, err := b.client.Get(pageCtx, from, clientv3.WithRange(clientv3.GetPrefixRangeEnd(keyPrefix)), clientv3.WithLimit(500))
+			if cancel(); err != nil {
 				yield(lock.Holding{}, fmt.Errorf("etcd: %w", err))
 				return
 			}

@@ -35,18 +35,9 @@ func (b *Backend) Holder(ctx context.Context, name string) (lock.Holding, bool, 
 // Held implements lock.Inspector.
 func (b *Backend) Held(ctx context.Context) iter.Seq2[lock.Holding, error] {
 	return func(yield func(lock.Holding, error) bool) {
-		for after := ""; ; {
-			rows, err := sqlx.Query(ctx, b.db, "list", scan, []byte(after))
-			if err != nil {
-				yield(lock.Holding{}, wrap(err))
-			}
-			if err != nil || len(rows) == 0 {
+		for r, err := range sqlx.Pages(ctx, b.db, "list", scan, func(r row) string { return r.Name }) {
+			if !yield(r.Holding, wrap(err)) {
 				return
-			}
-			for _, r := range rows {
-				if after = r.Name; !yield(r.Holding, nil) {
-					return
-				}
 			}
 		}
 	}

@@ -38,6 +38,7 @@ func TestSQL(t *testing.T) {
 		}
 		assert.Zero(t, utc.Stats().InUse, "a held lock needs no connection")
 		assert.Equal(t, 2, testdb.Int(t, utc, "SELECT count(*) FROM onceward_locks WHERE owner = 'first' AND token = 1 AND version = 2 AND expires - since BETWEEN 5000 AND 60000"))
+		assert.Equal(t, 2, testdb.Int(t, utc, "SELECT count(*) FROM onceward_fences WHERE grp IN (33, 55)"), "a name's group is stored format")
 		var wg sync.WaitGroup
 		for i, backend := range backends {
 			wg.Go(func() {
