@@ -28,10 +28,10 @@ func TestItEndsAsAStandardContextDoes(t *testing.T) {
 					defer cancel()
 					seen = child
 				}
-				time.Sleep(time.Second - 1)
+				time.Sleep(time.Second - time.Nanosecond)
 				require.NoError(t, seen.Err())
 				map[error]func(){
-					context.DeadlineExceeded: func() { time.Sleep(1) }, context.Canceled: ctx.Cancel, errParent: func() { cancelParent(errParent) },
+					context.DeadlineExceeded: func() { time.Sleep(time.Nanosecond) }, context.Canceled: ctx.Cancel, errParent: func() { cancelParent(errParent) },
 				}[cause]()
 				synctest.Wait()
 				assert.Equal(t, cause, context.Cause(seen))
