@@ -52,7 +52,10 @@ func crashWorker(point, dbURL, natsAddr, stream string) error {
 			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 			select {}
 		case "stop " + here:
-			once.Do(func() { _ = syscall.Kill(os.Getpid(), syscall.SIGSTOP) })
+			once.Do(func() {
+				_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+				time.Sleep(3 * time.Second) // The signal may reach another thread first.
+			})
 		}
 	}
 	db, err := dial.SQL(dbURL)

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -84,6 +85,10 @@ func Exec(t testing.TB, db *sql.DB, statements ...string) {
 	t.Helper()
 	for _, statement := range statements {
 		_, err := db.Exec(statement)
+		for try := 0; try < 3000 && err != nil && strings.Contains(err.Error(), "database is locked"); try++ {
+			time.Sleep(10 * time.Millisecond) // A store's sweep may be SQLite's writer.
+			_, err = db.Exec(statement)
+		}
 		require.NoError(t, err, statement)
 	}
 }
