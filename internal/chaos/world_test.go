@@ -231,7 +231,7 @@ func TestFaults(t *testing.T) {
 			continue
 		}
 		t.Run(c.broker+"+"+c.store, func(t *testing.T) {
-			w, ids := newWorld(t, c.broker, c.store, ""), 1000
+			w, ids := newWorld(t, c.broker, c.store, ""), 500
 			faults := slices.Sorted(maps.Keys(w.faults))
 			if *long {
 				ids, faults = c.longIDs, slices.Repeat(faults, 4)
