@@ -9,7 +9,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/check"
-	"github.com/onceward/onceward/internal/redisx"
+	"github.com/onceward/onceward/internal/watchdog"
 )
 
 // The stored format, which docs/format.md describes:
@@ -59,7 +59,7 @@ func encode(r dedup.Record) string {
 		b = append(b, r.Owner...)
 	}
 	for _, n := range [...]int64{
-		redisx.Millis(r.Retention), max(0, r.Since.UnixMilli()),
+		watchdog.Millis(r.Retention), max(0, r.Since.UnixMilli()),
 		int64(h.Attempts), int64(h.Failures), int64(h.Takeovers), flags, int64(len(r.Holder)),
 	} {
 		b = strconv.AppendInt(append(b, ' '), n, 10)

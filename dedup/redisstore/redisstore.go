@@ -20,6 +20,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/redisx"
+	"github.com/onceward/onceward/internal/watchdog"
 	"github.com/onceward/onceward/lock"
 )
 
@@ -101,7 +102,7 @@ func (s *Store) takeOver(ctx context.Context, key string, c dedup.Claim, found d
 	foreign := found.State == dedup.Running && found.Owner != c.Owner
 	if foreign {
 		// The lease has run out once only the retention is left of the TTL.
-		highest = redisx.Millis(found.Retention)
+		highest = watchdog.Millis(found.Retention)
 	}
 	next := found.ClaimedBy(c)
 	swapped, err := s.swap(ctx, key, found.Version, next, highest)
@@ -150,7 +151,7 @@ func (s *Store) Release(ctx context.Context, r dedup.Release) error {
 }
 
 func ttl(r dedup.Record) int64 {
-	return redisx.Millis(r.Lease) + redisx.Millis(r.Retention)
+	return watchdog.Millis(r.Lease) + watchdog.Millis(r.Retention)
 }
 
 func wrap(err error) error {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/check"
-	"github.com/onceward/onceward/internal/sqlx"
+	"github.com/onceward/onceward/internal/watchdog"
 )
 
 // states holds each state at its stored number.
@@ -79,14 +79,14 @@ func writeArgs(key dedup.Key, r dedup.Record) []any {
 	return []any{
 		key.Scope, []byte(key.ID), rand.Int64(), slices.Index(states, r.State), r.Owner, []byte(r.Holder), max(0, r.Since.UnixMilli()),
 		h.Attempts, h.Failures, h.Takeovers, flags, []byte(h.Note), r.Kept.Fingerprint, r.Kept.Result,
-		sqlx.Millis(r.Lease), sqlx.Millis(r.Lease + r.Retention),
+		watchdog.Millis(r.Lease), watchdog.Millis(r.Lease + r.Retention),
 	}
 }
 
 func finishArgs(c dedup.Completion) []any {
-	return []any{c.Scope, []byte(c.ID), c.Owner, rand.Int64(), c.Kept.Fingerprint, c.Kept.Result, sqlx.Millis(c.Record().Retention)}
+	return []any{c.Scope, []byte(c.ID), c.Owner, rand.Int64(), c.Kept.Fingerprint, c.Kept.Result, watchdog.Millis(c.Record().Retention)}
 }
 
 func renewArgs(key dedup.Key, r dedup.Record) []any {
-	return []any{key.Scope, []byte(key.ID), r.Owner, sqlx.Millis(r.Lease), sqlx.Millis(r.Lease + r.Retention), rand.Int64()}
+	return []any{key.Scope, []byte(key.ID), r.Owner, watchdog.Millis(r.Lease), watchdog.Millis(r.Lease + r.Retention), rand.Int64()}
 }

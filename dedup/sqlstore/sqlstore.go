@@ -63,15 +63,12 @@ func New(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	s := &Store{pool: db, db: opened, cfg: cfg, renewer: renewer{pool: db, db: opened, turn: make(chan struct{}, 1)}}
-	s.steps = nolock.Store(marks{s})
+	s.steps = nolock.Store(s)
 	if opened.Dialect == sqlx.SQLite {
 		s.writer = make(chan struct{}, 1)
 	}
 	return s, nil
 }
-
-// marks hides the Store's other methods from its own steps.
-type marks struct{ dedup.Marks }
 
 // Claim implements dedup.Store.
 func (s *Store) Claim(ctx context.Context, c dedup.Claim) (dedup.Answer, error) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/onceward/onceward/internal/watchdog"
 	"github.com/onceward/onceward/lock"
 )
 
@@ -178,7 +179,7 @@ func (p *Pipe) exchange(client redis.Cmdable, ops []*op, asking bool) {
 	}
 	var wait *redis.Cmd
 	if confirm {
-		wait = pipeline.Do(ctx, "wait", p.cfg.Replicas, Millis(p.cfg.ReplicaTimeout))
+		wait = pipeline.Do(ctx, "wait", p.cfg.Replicas, watchdog.Millis(p.cfg.ReplicaTimeout))
 	}
 	_, _ = pipeline.Exec(ctx) // Each command has its own error.
 

@@ -136,11 +136,6 @@ func (p *Pipe) Int(ctx context.Context, script Script, confirm bool, keys []stri
 	return n, cmp.Or(bad, err)
 }
 
-// Millis rounds up, so that the server never holds a lease for less than asked.
-func Millis(d time.Duration) int64 {
-	return int64((d + time.Millisecond - 1) / time.Millisecond)
-}
-
 // Each calls fn for all keys of a page at once, so that the calls share
 // pipelines. It returns the results in order, and the first error.
 func Each[T any](keys []string, fn func(key string) (T, error)) ([]T, error) {

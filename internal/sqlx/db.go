@@ -109,6 +109,3 @@ func (d DB) run(ctx context.Context, statement func() error) (err error) {
 	}
 	return err
 }
-
-// Millis rounds up, so that the server never holds a lease for less than asked.
-func Millis(d time.Duration) int64 { return (d + time.Millisecond - 1).Milliseconds() }

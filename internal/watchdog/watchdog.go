@@ -31,6 +31,9 @@ func Deadline(sent time.Time, granted time.Duration) time.Time {
 	return sent.Add(granted - granted/10)
 }
 
+// Millis rounds up, so that the server never holds a lease for less than asked.
+func Millis(d time.Duration) int64 { return (d + time.Millisecond - 1).Milliseconds() }
+
 // Dog watches one lease. Between renewals it is one timer and no goroutine.
 //
 // It goes on renewing after the deadline has passed, for as long as the server

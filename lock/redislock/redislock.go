@@ -17,6 +17,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward/internal/redisx"
+	"github.com/onceward/onceward/internal/watchdog"
 	"github.com/onceward/onceward/lock"
 )
 
@@ -86,7 +87,7 @@ func New(client redis.UniversalClient, cfg Config) (*Backend, error) {
 // Acquire implements lock.Backend.
 func (b *Backend) Acquire(ctx context.Context, req lock.Request) (lock.Grant, error) {
 	keys := []string{keyOf(req.Name), counterPrefix + group(req.Name)}
-	token, err := b.pipe.Int(ctx, acquireScript, true, keys, req.Owner, req.Holder, redisx.Millis(req.Lease))
+	token, err := b.pipe.Int(ctx, acquireScript, true, keys, req.Owner, req.Holder, watchdog.Millis(req.Lease))
 	switch {
 	case err != nil:
 		return lock.Grant{}, wrap(err)
@@ -98,7 +99,7 @@ func (b *Backend) Acquire(ctx context.Context, req lock.Request) (lock.Grant, er
 
 // Renew implements lock.Backend.
 func (b *Backend) Renew(ctx context.Context, req lock.Request) (lock.Grant, error) {
-	return lock.Grant{Lease: req.Lease}, b.owned(ctx, req, redisx.Millis(req.Lease))
+	return lock.Grant{Lease: req.Lease}, b.owned(ctx, req, watchdog.Millis(req.Lease))
 }
 
 // Release implements lock.Backend.

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/sqlx"
+	"github.com/onceward/onceward/internal/watchdog"
 	"github.com/onceward/onceward/lock"
 )
 
@@ -60,7 +61,7 @@ func New(ctx context.Context, db *sql.DB, cfg Config) (*Backend, error) {
 
 // Acquire implements lock.Backend.
 func (b *Backend) Acquire(ctx context.Context, req lock.Request) (lock.Grant, error) {
-	name, lease := []byte(req.Name), sqlx.Millis(req.Lease)
+	name, lease := []byte(req.Name), watchdog.Millis(req.Lease)
 	if _, err := b.db.Exec(ctx, "take", name, req.Owner, []byte(req.Holder), lease); err != nil {
 		return lock.Grant{}, wrap(err)
 	}
@@ -102,7 +103,7 @@ func (b *Backend) draw(ctx context.Context, name []byte) (int64, error) {
 
 // Renew implements lock.Backend.
 func (b *Backend) Renew(ctx context.Context, req lock.Request) (lock.Grant, error) {
-	return lock.Grant{Lease: req.Lease}, b.owned(ctx, "renew", []byte(req.Name), req.Owner, sqlx.Millis(req.Lease))
+	return lock.Grant{Lease: req.Lease}, b.owned(ctx, "renew", []byte(req.Name), req.Owner, watchdog.Millis(req.Lease))
 }
 
 // Release implements lock.Backend. Once a minute it also deletes up to 500 rows
