@@ -17,10 +17,10 @@ import (
 	"github.com/onceward/onceward/adapters/kafka"
 	"github.com/onceward/onceward/adapters/nats"
 	"github.com/onceward/onceward/dedup/memstore"
-	"github.com/onceward/onceward/internal/stage"
+	"github.com/onceward/onceward/examples/stage"
 	"github.com/onceward/onceward/internal/testkit"
-	"github.com/onceward/onceward/internal/testserver"
 	"github.com/onceward/onceward/middleware"
+	"github.com/onceward/onceward/test/testserver"
 )
 
 // broker has a backlog, which each consumer reads from its start.

@@ -19,9 +19,9 @@ import (
 	"github.com/onceward/onceward/dedup/redisstore"
 	"github.com/onceward/onceward/internal/identity"
 	"github.com/onceward/onceward/internal/testkit"
-	"github.com/onceward/onceward/internal/testserver"
 	"github.com/onceward/onceward/middleware"
 	"github.com/onceward/onceward/monitor"
+	"github.com/onceward/onceward/test/testserver"
 )
 
 const day = 24 * time.Hour

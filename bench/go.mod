@@ -75,3 +75,11 @@ require (
 )
 
 replace github.com/onceward/onceward => ../
+
+require github.com/onceward/onceward/examples v0.0.0
+
+replace github.com/onceward/onceward/examples => ../examples
+
+require github.com/onceward/onceward/test v0.0.0
+
+replace github.com/onceward/onceward/test => ../test

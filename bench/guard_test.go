@@ -15,10 +15,10 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/onceward/onceward/internal/testserver"
 	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/lock/redislock"
 	"github.com/onceward/onceward/middleware"
+	"github.com/onceward/onceward/test/testserver"
 )
 
 func BenchmarkNew(b *testing.B) {

@@ -10,11 +10,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/onceward/onceward/internal/embedded"
-	"github.com/onceward/onceward/internal/faultproxy"
-	"github.com/onceward/onceward/internal/stage"
+	"github.com/onceward/onceward/examples/stage"
+	"github.com/onceward/onceward/examples/stage/embedded"
 	"github.com/onceward/onceward/internal/testkit"
-	"github.com/onceward/onceward/internal/testserver"
+	"github.com/onceward/onceward/test/faultproxy"
+	"github.com/onceward/onceward/test/testserver"
 )
 
 // TestMain also runs the helpers, which are processes of their own so that their

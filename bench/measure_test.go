@@ -19,7 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/onceward/onceward/internal/testkit"
-	"github.com/onceward/onceward/internal/testserver"
+	"github.com/onceward/onceward/test/testserver"
 )
 
 var (

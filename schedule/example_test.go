@@ -4,13 +4,10 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/onceward/onceward/dedup/memstore"
-	"github.com/onceward/onceward/dedup/redisstore"
-	"github.com/onceward/onceward/internal/embedded"
 	"github.com/onceward/onceward/middleware"
 	"github.com/onceward/onceward/schedule"
 )
@@ -26,15 +23,11 @@ func ExampleOnce() {
 	// duplicate <nil>
 }
 
-// Each instance polls a key, so that an operator can change the schedule for all.
+// Each instance polls a setting, so that an operator can change the schedule for all.
 func ExampleScheduler_Reschedule() {
 	ctx, stop := context.WithCancel(context.Background())
-	server, _ := embedded.Redis() // In production, your own.
-	defer server.Stop()
-	rdb := redis.NewClient(&redis.Options{Addr: server.Addr})
-	defer rdb.Close()
-	store, _ := redisstore.New(rdb, redisstore.Config{})
-	guard, _ := middleware.New(store, middleware.Config{Scope: "jobs"})
+	var settings sync.Map // In production, a key in Redis or a row in your database.
+	guard, _ := middleware.New(memstore.New(), middleware.Config{Scope: "jobs"})
 
 	jobs, _ := schedule.New(guard, schedule.Config{})
 	line := "@yearly"
@@ -45,15 +38,15 @@ func ExampleScheduler_Reschedule() {
 	}})
 	go func() {
 		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
-			if stored, err := rdb.Get(ctx, "schedules:report").Result(); err == nil && stored != line {
-				line = stored
+			if stored, ok := settings.Load("report"); ok && stored != line {
+				line = stored.(string)
 				if err := jobs.Reschedule("report", schedule.Cron(line)); err != nil {
 					slog.Error("the old schedule stays", "error", err)
 				}
 			}
 		}
 	}()
-	rdb.Set(ctx, "schedules:report", "* * * * * *", 0)
+	settings.Store("report", "* * * * * *")
 	_ = jobs.Run(ctx)
 	// Output: running report
 }

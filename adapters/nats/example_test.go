@@ -4,43 +4,31 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/signal"
 
 	natsgo "github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/onceward/onceward/adapters/nats"
 	"github.com/onceward/onceward/dedup/memstore"
-	"github.com/onceward/onceward/internal/embedded"
 	"github.com/onceward/onceward/middleware"
 )
 
 func ExampleRun() {
-	ctx, stop := context.WithCancel(context.Background())
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	dir, _ := os.MkdirTemp("", "example")
-	defer os.RemoveAll(dir)
-	server, _ := embedded.NATS(dir, 0) // In production, your own server and a redisstore.
-	defer server.Stop()
-	conn, _ := natsgo.Connect(server.Addr)
+	conn, err := natsgo.Connect(natsgo.DefaultURL)
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
 	defer conn.Close()
 	js, _ := jetstream.New(conn)
-	stream, _ := js.CreateStream(ctx, jetstream.StreamConfig{Name: "orders"})
-	for _, order := range []string{`{"id":1}`, `{"id":1}`, `{"id":2}`} {
-		_, _ = js.Publish(ctx, "orders", []byte(order))
-	}
+	consumer, _ := js.CreateOrUpdateConsumer(ctx, "orders", jetstream.ConsumerConfig{Durable: "billing"})
 
-	guard, _ := middleware.New(memstore.New(), middleware.Config{Scope: "billing"})
-	consumer, _ := stream.CreateConsumer(ctx, jetstream.ConsumerConfig{Durable: "billing"})
-	err := nats.Run(ctx, consumer, guard, func(ctx context.Context, m jetstream.Msg) error {
+	guard, _ := middleware.New(memstore.New(), middleware.Config{Scope: "billing"}) // In production, a redisstore.
+	fmt.Println(nats.Run(ctx, consumer, guard, func(_ context.Context, m jetstream.Msg) error {
 		fmt.Println("charging", string(m.Data()))
-		if middleware.AttemptFrom(ctx).ID == "2" {
-			stop()
-		}
 		return nil
-	}, nats.Config{ID: nats.JSONField("id")})
-	fmt.Println(err)
-	// Output:
-	// charging {"id":1}
-	// charging {"id":2}
-	// <nil>
+	}, nats.Config{ID: nats.JSONField("id")}))
 }

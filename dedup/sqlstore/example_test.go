@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
+	_ "modernc.org/sqlite"
+
 	"github.com/onceward/onceward/dedup/sqlstore"
 	"github.com/onceward/onceward/middleware"
 )

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/onceward/onceward/internal/stage"
+	"github.com/onceward/onceward/examples/stage"
 )
 
 const merchants = 12

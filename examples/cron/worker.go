@@ -10,7 +10,7 @@ import (
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/redisstore"
 	"github.com/onceward/onceward/dedup/sqlstore"
-	"github.com/onceward/onceward/internal/stage"
+	"github.com/onceward/onceward/examples/stage"
 	"github.com/onceward/onceward/middleware"
 	"github.com/onceward/onceward/schedule"
 )

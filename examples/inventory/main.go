@@ -9,7 +9,7 @@ import (
 	"fmt"
 
 	"github.com/onceward/onceward/dedup/sqlstore"
-	"github.com/onceward/onceward/internal/stage"
+	"github.com/onceward/onceward/examples/stage"
 )
 
 const inStock, orders = 100, 1000

@@ -7,7 +7,7 @@ import (
 
 	"github.com/onceward/onceward/adapters/nats"
 	"github.com/onceward/onceward/dedup/sqlstore"
-	"github.com/onceward/onceward/internal/stage"
+	"github.com/onceward/onceward/examples/stage"
 	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/lock/redislock"
 	"github.com/onceward/onceward/middleware"

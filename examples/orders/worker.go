@@ -13,8 +13,8 @@ import (
 	"github.com/onceward/onceward/adapters/kafka"
 	"github.com/onceward/onceward/adapters/nats"
 	"github.com/onceward/onceward/dedup/memstore"
+	"github.com/onceward/onceward/examples/stage"
 	"github.com/onceward/onceward/internal/identity"
-	"github.com/onceward/onceward/internal/stage"
 	"github.com/onceward/onceward/middleware"
 )
 

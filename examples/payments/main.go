@@ -11,7 +11,7 @@ import (
 	"strconv"
 
 	"github.com/onceward/onceward/dedup/sqlstore"
-	"github.com/onceward/onceward/internal/stage"
+	"github.com/onceward/onceward/examples/stage"
 )
 
 const payments = 1000

@@ -12,7 +12,7 @@ import (
 
 	"github.com/onceward/onceward/adapters/kafka"
 	"github.com/onceward/onceward/dedup/sqlstore"
-	"github.com/onceward/onceward/internal/stage"
+	"github.com/onceward/onceward/examples/stage"
 	"github.com/onceward/onceward/internal/text"
 	"github.com/onceward/onceward/middleware"
 )

@@ -1,0 +1,150 @@
+// Package stage runs the examples and the fault harness: worker processes, a
+// ledger that they all write, and brokers to publish to. It is not for production.
+package stage
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"time"
+
+	"github.com/onceward/onceward/examples/stage/proc"
+	"github.com/onceward/onceward/internal/backoff"
+)
+
+// workerVar holds a worker's name in its environment.
+const workerVar = "ONCEWARD_WORKER"
+
+// Main runs direct, or work in a process that Start started. Their context ends
+// on an interrupt, and after five minutes.
+func Main(direct, work func(context.Context) error) {
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, cancel := context.WithTimeoutCause(ctx, 5*time.Minute, errors.New("gave up after five minutes"))
+	var err error
+	if WorkerName() != "" {
+		slog.SetLogLoggerLevel(slog.LevelError)
+		err = work(ctx)
+	} else {
+		err = direct(ctx)
+	}
+	cancel()
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(1)
+	}
+}
+
+// WorkerName is empty unless Start started this process.
+func WorkerName() string { return os.Getenv(workerVar) }
+
+// Start runs this program again, as the named worker.
+func Start(name string, args ...string) (*proc.Process, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(self, args...)
+	cmd.Env, cmd.Stderr = append(os.Environ(), workerVar+"="+name), os.Stderr
+	return proc.Start(cmd)
+}
+
+// crew is the workers that are meant to be running, by name.
+type crew map[string]*proc.Process
+
+// startCrew starts three workers with this process's flags as they are now.
+func startCrew() (crew, error) {
+	var args []string
+	flag.Visit(func(f *flag.Flag) { args = append(args, "-"+f.Name+"="+f.Value.String()) })
+	c := crew{}
+	for _, name := range []string{"worker-1", "worker-2", "worker-3"} {
+		p, err := Start(name, args...)
+		if err != nil {
+			c.stop()
+			return nil, err
+		}
+		c[name] = p
+	}
+	return c, nil
+}
+
+// kill sends one worker SIGKILL, and reports whether it was still running.
+func (c crew) kill(name string) bool {
+	p := c[name]
+	if p != nil {
+		p.Kill()
+		delete(c, name)
+	}
+	return p != nil
+}
+
+func (c crew) stop() {
+	for name := range c {
+		c.kill(name)
+	}
+}
+
+// pause waits a fifth of a second. It fails if a worker has exited.
+func (c crew) pause(ctx context.Context) error {
+	backoff.Sleep(ctx, 200*time.Millisecond)
+	for name, p := range c {
+		select {
+		case <-p.Exited():
+			return errors.Join(errors.New(name+" has exited"), p.Wait())
+		default:
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// First reports true to one caller only, of all that give the same path.
+func First(path string) bool {
+	return os.Mkdir(path, 0o700) == nil
+}
+
+// Play runs three workers until done says so. It kills one that has called Die.
+func Play(ctx context.Context, done func([]Entry) (bool, error)) error {
+	ledger, err := OpenLedger(Dir())
+	if err != nil {
+		return err
+	}
+	defer ledger.Close()
+	crew, err := startCrew()
+	if err != nil {
+		return err
+	}
+	defer crew.stop()
+	for over := false; ; {
+		entries, err := ledger.Entries()
+		if err != nil {
+			return err
+		}
+		for _, e := range entries {
+			if e.Kind == "kill" && crew.kill(e.Worker) {
+				fmt.Printf("  killed %s with SIGKILL in the middle of %s; waiting for its work to move\n", e.Worker, e.ID)
+			}
+		}
+		// After the end, done sees the ledger once more, with its last entries.
+		last := over
+		if over, err = done(entries); err != nil || last {
+			return err
+		}
+		if err := crew.pause(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// Die makes the first worker that calls it hang until Play kills it.
+func Die(ctx context.Context, ledger *Ledger, id string) {
+	if First(filepath.Join(Dir(), "victim")) && ledger.Write(ctx, "kill", id) == nil {
+		select {}
+	}
+}

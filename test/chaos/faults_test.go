@@ -1,0 +1,117 @@
+//go:build unix
+
+package chaos
+
+import (
+	"errors"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
+
+	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/test/faultproxy"
+	"github.com/onceward/onceward/test/testserver"
+)
+
+// commonFaults each end before they return.
+func (w *world) commonFaults() map[string]func() {
+	during := func(begin, end func(*faultproxy.Proxy), longest time.Duration) {
+		for _, p := range w.proxies {
+			begin(p)
+			defer end(p)
+		}
+		time.Sleep(longest/2 + time.Duration(w.random.Int64N(int64(longest/2))))
+	}
+	return map[string]func(){
+		"SIGKILL": func() {
+			name, p := w.someWorker()
+			p.Kill()
+			delete(w.workers, name)
+			w.hire()
+		},
+		"SIGSTOP": func() {
+			name, p := w.someWorker()
+			require.NoError(w, errors.Join(w.ledger.Write(w.Context(), paused, name), p.Pause()))
+			time.Sleep(lease * 3 / 2)
+			require.NoError(w, errors.Join(p.Resume(), w.ledger.Write(w.Context(), resumed, name)))
+		},
+		"members join and leave": func() {
+			name, p := w.someWorker()
+			w.hire()
+			time.Sleep(300 * time.Millisecond)
+			w.dismiss(name, p)
+		},
+		"stalled store traffic": func() { during((*faultproxy.Proxy).Stall, (*faultproxy.Proxy).Restore, 2*lease) },
+		"dropped store traffic": func() { during((*faultproxy.Proxy).Refuse, (*faultproxy.Proxy).Restore, time.Second) },
+		"delayed store traffic": func() {
+			during(func(p *faultproxy.Proxy) { p.Delay(200 * time.Millisecond) }, func(p *faultproxy.Proxy) { p.Delay(0) }, 2*time.Second)
+		},
+		"lost replies": func() { // go-redis sends the whole pipeline again.
+			for range 20 {
+				during(func(p *faultproxy.Proxy) {
+					p.DropReply(map[bool]string{true: "commit", false: name}[w.Store == "postgres"])
+				}, func(*faultproxy.Proxy) {}, 40*time.Millisecond)
+			}
+		},
+	}
+}
+
+// pair is a primary and its replica, in either order.
+type pair [2]*testserver.Server
+
+// settle waits until one of the two is the primary and the other confirms its
+// writes. It returns them in that order.
+func (w *world) settle(p pair, clients map[string]*redis.Client) pair {
+	testkit.Until(w, "a replica is in step", func() bool {
+		p[0], p[1] = p[1], p[0]
+		info := clients[p[1].Addr].Info(w.Context(), "replication").Val()
+		return strings.Contains(info, "master_link_status:up") && strings.Contains(info, "master_port:"+p[0].Port())
+	})
+	testserver.AwaitReplica(w, p[0])
+	return p
+}
+
+func (w *world) redisFaults(pairs ...pair) {
+	ctx, clients := w.Context(), map[string]*redis.Client{}
+	for _, p := range pairs {
+		for _, server := range p {
+			clients[server.Addr] = testserver.RedisClient(w, server.Addr)
+			w.proxy(server.Addr)
+		}
+	}
+	somePair := func() pair { return w.settle(pairs[w.random.IntN(len(pairs))], clients) }
+
+	w.faults["full Redis"] = func() {
+		primary := clients[somePair()[0].Addr]
+		require.NoError(w, primary.ConfigSet(ctx, "maxmemory", "1").Err())
+		time.Sleep(time.Second)
+		require.NoError(w, primary.ConfigSet(ctx, "maxmemory", "0").Err())
+	}
+	w.faults["failover"] = func() {
+		p := somePair()
+		p[0].Kill()
+		testkit.Until(w, "the replica is promoted", func() bool {
+			return strings.Contains(clients[p[1].Addr].Info(ctx, "replication").Val(), "role:master")
+		})
+		p[0].Start()
+		if w.Store == "sentinel" { // The sentinel would do this too, some seconds later.
+			require.NoError(w, clients[p[0].Addr].Do(ctx, "replicaof", "127.0.0.1", p[1].Port()).Err())
+		}
+		w.settle(p, clients)
+	}
+	if len(pairs) == 1 {
+		return
+	}
+	cli := testserver.Program(w, "redis-cli")
+	w.faults["reshard"] = func() {
+		i := w.random.IntN(len(pairs))
+		from, to := w.settle(pairs[i], clients)[0].Addr, w.settle(pairs[(i+1)%len(pairs)], clients)[0].Addr
+		testkit.Until(w, "the slots have moved", func() bool { // It refuses until all nodes agree.
+			return exec.Command(cli, "--cluster", "reshard", from, "--cluster-yes", "--cluster-slots", "300",
+				"--cluster-from", clients[from].ClusterMyID(ctx).Val(), "--cluster-to", clients[to].ClusterMyID(ctx).Val()).Run() == nil
+		})
+	}
+}

@@ -1,0 +1,26 @@
+package examples_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/onceward/onceward/test/testdb"
+	"github.com/onceward/onceward/test/testserver"
+)
+
+func TestPayments(t *testing.T) {
+	program := testserver.Build(t, "../../examples/payments")
+	testdb.Each(t, func(t *testing.T, db testdb.DB) {
+		var args []string // With SQLite, everything is embedded.
+		if db.Addr != "" {
+			args = []string{"-db", db.URL}
+		}
+		if db.Kind == "postgres" {
+			args = append(args, "-kafka", testserver.Kafka(t).Addr)
+		}
+		output, code := testserver.Exec(t, program, args...)
+		assert.Zero(t, code, output)
+		assert.Regexp(t, `cards charged: 1000\n.*after the kill: [1-9]\d*\npayments booked: 1000\nbooked twice: 0\n`, output)
+	})
+}

@@ -1,0 +1,157 @@
+package monitor_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/onceward/onceward/adapters/kafka"
+	"github.com/onceward/onceward/dedup/memstore"
+	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/lock"
+	"github.com/onceward/onceward/lock/memlock"
+	"github.com/onceward/onceward/middleware"
+	"github.com/onceward/onceward/monitor"
+	"github.com/onceward/onceward/schedule"
+	"github.com/onceward/onceward/test/testserver"
+)
+
+func TestMain(m *testing.M) { testkit.Main(m) }
+
+var errBoom = errors.New("boom")
+
+func succeed(context.Context) error { return nil }
+
+func open(t *testing.T, cfg monitor.Config) (m *monitor.Monitor, scrape func() string) {
+	registry := prometheus.NewPedanticRegistry()
+	m, err := monitor.New(registry, cfg)
+	require.NoError(t, err)
+	_, err = monitor.New(registry, cfg)
+	require.ErrorContains(t, err, "only one Monitor")
+	return m, func() string {
+		reply := httptest.NewRecorder()
+		promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+		require.Equal(t, http.StatusOK, reply.Code, reply.Body)
+		return reply.Body.String()
+	}
+}
+
+// exercise makes everything happen once, with "secret" in each id and lock name.
+func exercise(t *testing.T, m *monitor.Monitor) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	store := memstore.New()
+	m.WatchStore("memory", store)
+	m.Backend(lock.BackendEvent{Backend: "redis", Calls: 3})
+	guard := testkit.Guard(t, testkit.Flaky{Store: store, Before: func(_ context.Context, op, id string) error {
+		if id == "secret-unrecorded" && op != "claim" {
+			return errBoom
+		}
+		return nil
+	}}, middleware.Config{Observer: m.Guard})
+	_, _ = guard.Do(ctx, "secret", succeed)
+	_, _ = guard.Do(ctx, "secret", succeed)
+	_, _ = guard.Do(ctx, "secret-unrecorded", func(ctx context.Context) error { <-ctx.Done(); return nil })
+	_, _ = guard.Do(ctx, "secret-unrecorded", func(context.Context) error { return errBoom })
+
+	var wg sync.WaitGroup
+	for offset, deadLetter := range []kafka.DeadLetterFunc{kafka.Drop, nil} {
+		h, err := kafka.NewHandler(guard, func(ctx context.Context, _ *sarama.ConsumerMessage) error {
+			if middleware.AttemptFrom(ctx).Number == 1 {
+				return errBoom
+			}
+			return middleware.Permanent(errBoom)
+		}, kafka.Config{Observer: m.Adapter, DeadLetter: deadLetter})
+		require.NoError(t, err)
+		wg.Go(func() { _ = h.Process(ctx, &sarama.ConsumerMessage{Topic: "secret", Offset: int64(offset)}) })
+	}
+
+	locks, _ := lock.New(memlock.New(), lock.Config{Observer: m.Locker("stock")})
+	m.WatchLocker("stock", locks)
+	lease, _ := locks.Acquire(ctx, "secret")
+	_ = locks.TryDo(ctx, "secret", succeed)
+	_ = locks.Do(ctx, "secret", succeed, lock.WithWait(time.Second))
+	_ = locks.Do(ctx, "secret-2", succeed)
+
+	jobs, _ := schedule.New(testkit.Guard(t, store, middleware.Config{Scope: "jobs", Observer: m.Guard}), schedule.Config{Observer: m.Jobs})
+	require.NoError(t, jobs.Add(schedule.Job{Name: "settle", Schedule: schedule.Every(5 * time.Minute), Run: func(context.Context, schedule.Tick) error { return nil }}))
+	wg.Go(func() { _ = jobs.Run(ctx) })
+	time.Sleep(6 * time.Minute)
+	return func() { cancel(); wg.Wait(); _ = lease.Release(ctx) }
+}
+
+func TestScrape(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m, scrape := open(t, monitor.Config{})
+		stop := exercise(t, m)
+		text := scrape()
+		assert.NotContains(t, text, "secret")
+		for line := range strings.Lines(`messages_total{outcome="handled",scope="test"} 1
+messages_total{outcome="duplicate",scope="test"} 1
+messages_total{outcome="failed",scope="test"} 5
+messages_total{outcome="not_run",scope="jobs"} 0
+unrecorded_total{scope="test"} 1
+takeovers_total{scope="test"} 1
+leases_lost_total{scope="test"} 1
+in_flight{scope="test"} 0
+handler_duration_seconds_count{scope="test"} 7
+retries_total{scope="test"} 2
+dead_letters_total{result="ok",scope="test"} 1
+stuck_messages{reason="held",scope="test"} 1
+oldest_stuck_seconds{scope="test"} 361
+backend_calls_total{backend="redis",result="ok"} 3
+lock_acquisitions_total{locker="stock",result="busy"} 2
+lock_timeouts_total{locker="stock"} 1
+lock_releases_total{locker="stock",result="ok"} 1
+lock_renewals_total{locker="stock",result="ok"} 36
+lock_waiters{locker="stock"} 0
+locks_held{locker="stock"} 1
+up{name="memory"} 1
+job_runs_total{name="settle",result="ok",scope="jobs"} 1
+job_last_success_timestamp_seconds{name="settle",scope="jobs"} 9.466851e+08
+job_due_timestamp_seconds{name="settle",scope="jobs"} 9.466854e+08
+`) {
+			assert.True(t, strings.Contains(text, "\nonceward_"+line), line)
+		}
+
+		for _, file := range []string{"../../deploy/dashboard.json", "../../deploy/alerts.yml"} {
+			data, err := os.ReadFile(file)
+			require.NoError(t, err)
+			require.True(t, json.Valid(data) || filepath.Ext(file) != ".json")
+			names := regexp.MustCompile(`onceward_\w+`).FindAllString(string(data), -1)
+			require.NotEmpty(t, names)
+			for _, name := range names {
+				assert.True(t, strings.Contains(text, "\n"+name+"{"), "%s names %s", file, name)
+			}
+		}
+		manual, err := os.ReadFile("../../docs/operations.md")
+		require.NoError(t, err)
+		for _, family := range regexp.MustCompile(`# TYPE onceward_(\w+)`).FindAllStringSubmatch(text, -1) {
+			assert.True(t, bytes.Contains(manual, []byte("`"+family[1]+"`")), "the manual lacks %s", family[1])
+		}
+
+		stop()
+		assert.Contains(t, scrape(), `onceward_oldest_stuck_seconds{scope="test"} 0`)
+	})
+}
+
+func TestAlertRules(t *testing.T) {
+	output, code := testserver.Exec(t, testserver.Program(t, "promtool"), "test", "rules", "../../deploy/alerts_test.yml")
+	assert.Zero(t, code, output)
+}

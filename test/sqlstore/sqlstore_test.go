@@ -1,0 +1,221 @@
+package sqlstore_test
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"fmt"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/redisstore"
+	"github.com/onceward/onceward/dedup/sqlstore"
+	"github.com/onceward/onceward/dedup/storetest"
+	"github.com/onceward/onceward/dedup/tiered"
+	"github.com/onceward/onceward/internal/identity"
+	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/lock/memlock"
+	"github.com/onceward/onceward/middleware"
+	"github.com/onceward/onceward/test/testdb"
+	"github.com/onceward/onceward/test/testserver"
+)
+
+func succeed(context.Context) error { return nil }
+
+// open makes the schema, and a table "booked" that has no unique key.
+func open(t testing.TB, db *sql.DB, cfg sqlstore.Config) *sqlstore.Store {
+	t.Helper()
+	require.NoError(t, sqlstore.Migrate(t.Context(), db))
+	testdb.Exec(t, db, "CREATE TABLE IF NOT EXISTS booked (n INTEGER)")
+	store, err := sqlstore.New(t.Context(), db, cfg)
+	require.NoError(t, err)
+	return store
+}
+
+func book(ctx context.Context, n int) error {
+	tx, err := sqlstore.Tx(ctx)
+	if err == nil {
+		_, err = tx.ExecContext(ctx, fmt.Sprintf("INSERT INTO booked VALUES (%d)", n))
+	}
+	return err
+}
+
+func booked(t *testing.T, db *sql.DB, n int) int {
+	return testdb.Int(t, db, fmt.Sprint("SELECT count(*) FROM booked WHERE n = ", n))
+}
+
+func do(t *testing.T, g *middleware.Guard, id string, fn func(context.Context) error, want middleware.Outcome) error {
+	t.Helper()
+	outcome, err := g.Do(t.Context(), id, fn)
+	assert.Equal(t, want, outcome, "id %s, error: %v", id, err)
+	return err
+}
+
+func TestStore(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, server testdb.DB) {
+		t.Run("schema", func(t *testing.T) { schemaLife(t, server) })
+		t.Run("contract", func(t *testing.T) { contract(t, server) })
+		t.Run("stored format", func(t *testing.T) { storedFormat(t, server) })
+		t.Run("sweep", func(t *testing.T) { sweep(t, server) })
+		t.Run("commit and rollback", func(t *testing.T) { commitAndRollback(t, server) })
+		t.Run("renewal with a full pool", func(t *testing.T) { fullPool(t, server) })
+		t.Run("a stale holder cannot commit", func(t *testing.T) { staleHolder(t, server) })
+		if server.Addr != "" {
+			t.Run("a lost commit reply", func(t *testing.T) { lostCommit(t, server) })
+		}
+	})
+}
+
+func schemaLife(t *testing.T, server testdb.DB) {
+	ctx, db := t.Context(), server.Open(t)
+	_, err := sqlstore.New(ctx, db, sqlstore.Config{})
+	assert.ErrorContains(t, err, "call sqlstore.Migrate")
+	var wg sync.WaitGroup
+	for range 8 {
+		wg.Go(func() { assert.NoError(t, sqlstore.Migrate(ctx, db)) })
+	}
+	wg.Wait()
+	testdb.Exec(t, db, "UPDATE onceward_schema SET version = 2")
+	_, err = sqlstore.New(ctx, db, sqlstore.Config{})
+	assert.ErrorContains(t, err, "upgrade the library")
+	assert.ErrorContains(t, sqlstore.Migrate(ctx, db), "upgrade the library")
+	testdb.Exec(t, db, "UPDATE onceward_schema SET version = 1")
+	db.SetMaxOpenConns(1)
+	_, err = sqlstore.New(ctx, db, sqlstore.Config{})
+	assert.ErrorContains(t, err, "SetMaxOpenConns")
+}
+
+// otherDatabase connects, and understands nothing.
+type otherDatabase struct{ driver.Conn }
+
+func (d otherDatabase) Connect(context.Context) (driver.Conn, error) { return d, nil }
+func (otherDatabase) Driver() driver.Driver                          { return nil }
+func (otherDatabase) Prepare(string) (driver.Stmt, error)            { return nil, errBoom }
+
+func TestUnsupportedDatabase(t *testing.T) {
+	assert.ErrorContains(t, sqlstore.Migrate(t.Context(), sql.OpenDB(otherDatabase{})), "use PostgreSQL, MySQL, MariaDB or SQLite")
+}
+
+func contract(t *testing.T, server testdb.DB) {
+	store := open(t, server.Open(t), sqlstore.Config{})
+	t.Run("store", func(t *testing.T) { t.Parallel(); storetest.Run(t, store, storetest.Config{}) })
+	t.Run("WithLock", func(t *testing.T) {
+		t.Parallel()
+		storetest.Run(t, dedup.WithLock(memlock.New(), store), storetest.Config{})
+	})
+	t.Run("tiered", func(t *testing.T) {
+		t.Parallel()
+		cache, err := redisstore.New(testserver.RedisClient(t, testserver.Redis(t).Addr), redisstore.Config{})
+		require.NoError(t, err)
+		both, err := tiered.New(store, cache, tiered.Config{})
+		require.NoError(t, err)
+		storetest.Run(t, both, storetest.Config{})
+	})
+}
+
+// These rows must mean the same in every later release.
+func storedFormat(t *testing.T, server testdb.DB) {
+	db := server.Open(t)
+	store := open(t, db, sqlstore.Config{})
+	id := func(s string) string {
+		if server.Kind == "sqlite" {
+			return "CAST('" + s + "' AS BLOB)"
+		}
+		return "'" + s + "'"
+	}
+	const far = "4000000000000"
+	testdb.Exec(t, db, "INSERT INTO onceward_messages VALUES "+
+		"('v1', "+id("a")+", 1, 1, 'v1-own', 'pod', 1700000000000, 4, 2, 1, 1, NULL, NULL, NULL, 0, 1),"+
+		"('v1', "+id("b")+", 2, 2, '', 'pod', 1700000000000, 1, 1, 0, 2, 'boom', NULL, NULL, 0, "+far+"),"+
+		"('v1', "+id("c")+", 3, 3, 'own', '', 0, 0, 0, 0, 0, NULL, 'fp', 'result', 0, "+far+"),"+
+		"('v1', "+id("d")+", 4, 3, 'own', '', 0, 0, 0, 0, 0, NULL, NULL, NULL, 0, 1)",
+		"INSERT INTO onceward_renewals VALUES ('v1-own', "+far+", "+far+")")
+	var got []dedup.Record
+	for e, err := range store.List(t.Context(), "v1") {
+		require.NoError(t, err)
+		r, err := store.Load(t.Context(), e.Key)
+		require.NoError(t, err)
+		assert.Equal(t, r.State == dedup.Running, r.Lease > 0)
+		r.Lease, r.Retention, r.Version = 0, 0, ""
+		got = append(got, r)
+	}
+	since := time.UnixMilli(1700000000000)
+	assert.Equal(t, []dedup.Record{
+		{State: dedup.Running, Owner: "v1-own", Holder: "pod", Since: since, History: dedup.History{Attempts: 4, Failures: 2, Takeovers: 1, Interrupted: true}},
+		{State: dedup.Released, Holder: "pod", Since: since, History: dedup.History{Attempts: 1, Failures: 1, Permanent: true, Note: "boom"}},
+		{State: dedup.Done, Kept: dedup.Kept{Fingerprint: []byte("fp"), Result: []byte("result")}},
+	}, got)
+
+	testdb.Exec(t, db, "UPDATE onceward_messages SET state = 9 WHERE scope = 'v1' AND version = 3")
+	assert.ErrorContains(t, do(t, testkit.Guard(t, store, middleware.Config{Scope: "v1"}), "c", succeed, middleware.NotRun), "unreadable record")
+}
+
+func sweep(t *testing.T, server testdb.DB) {
+	db := server.Open(t)
+	var rows []string
+	for i := range 2500 {
+		rows = append(rows, fmt.Sprintf("('old', '%d', 1, 3, '', '', 0, 0, 0, 0, 0, NULL, NULL, NULL, 0, 1)", i))
+	}
+	rows = append(rows, "('old', 'renewed', 1, 1, 'alive', '', 0, 0, 0, 0, 0, NULL, NULL, NULL, 0, 1)")
+	testdb.Exec(t, db, "INSERT INTO onceward_renewals VALUES ('alive', 0, 4000000000000), ('gone', 0, 1)", "INSERT INTO onceward_messages VALUES "+strings.Join(rows, ","))
+	_ = do(t, testkit.Guard(t, open(t, db, sqlstore.Config{}), middleware.Config{}), "starts a sweep", succeed, middleware.Handled)
+	testkit.Until(t, "it is over", func() bool {
+		return testdb.Int(t, db, "SELECT count(*) FROM onceward_renewals WHERE owner = 'gone'") == 0
+	})
+	assert.Equal(t, 1, testdb.Int(t, db, "SELECT count(*) FROM onceward_messages WHERE scope = 'old'"))
+}
+
+// BenchmarkStores books one row for each message, from 16 workers.
+func BenchmarkStores(b *testing.B) {
+	for _, kind := range testdb.Kinds {
+		db := testdb.Start(b, kind).Open(b)
+		db.SetMaxOpenConns(18)
+		db.SetMaxIdleConns(18)
+		store := open(b, db, sqlstore.Config{})
+		cache, _ := redisstore.New(testserver.RedisClient(b, testserver.Redis(b).Addr), redisstore.Config{})
+		both, _ := tiered.New(store, cache, tiered.Config{})
+		plain := func(ctx context.Context) error {
+			_, err := db.ExecContext(ctx, "INSERT INTO booked VALUES (1)")
+			return err
+		}
+		if kind == "sqlite" {
+			var writer sync.Mutex
+			insert := plain
+			plain = func(ctx context.Context) error { writer.Lock(); defer writer.Unlock(); return insert(ctx) }
+		}
+		inbox := func(ctx context.Context) error { return book(ctx, 1) }
+		run := func(name string, each func() error) {
+			b.Run(kind+"/"+name, func(b *testing.B) {
+				b.SetParallelism(max(1, 16/runtime.GOMAXPROCS(0)))
+				b.RunParallel(func(pb *testing.PB) {
+					for pb.Next() {
+						assert.NoError(b, each())
+					}
+				})
+			})
+		}
+		run("unguarded", func() error { return plain(b.Context()) })
+		for _, c := range []struct {
+			name    string
+			store   dedup.Store
+			handler func(context.Context) error
+		}{{"redis", cache, plain}, {"inbox", store, inbox}, {"tiered", both, inbox}} {
+			guard := testkit.Guard(b, c.store, middleware.Config{Scope: c.name})
+			run(c.name, func() error { _, err := guard.Do(b.Context(), identity.Owner(), c.handler); return err })
+			var n atomic.Int64
+			again := func() error { _, err := guard.Do(b.Context(), fmt.Sprint(n.Add(1)%500), c.handler); return err }
+			for range 500 {
+				require.NoError(b, again())
+			}
+			run(c.name+"-duplicate", again)
+		}
+	}
+}

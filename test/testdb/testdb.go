@@ -1,0 +1,94 @@
+// Package testdb gives tests an empty database of each kind.
+package testdb
+
+import (
+	"database/sql"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/onceward/onceward/internal/dial"
+	"github.com/onceward/onceward/test/testserver"
+)
+
+// Kinds are the arguments of Start.
+var Kinds = []string{"postgres", "mariadb", "sqlite"}
+
+// DB is a database. Addr is empty for SQLite.
+type DB struct{ Kind, Addr, URL string }
+
+// Start starts a server, or names a file.
+func Start(t testing.TB, kind string) DB {
+	t.Helper()
+	switch kind {
+	case "postgres":
+		addr := testserver.Postgres(t).Addr
+		return DB{kind, addr, "postgres://postgres@" + addr + "/postgres?sslmode=disable"}
+	case "mariadb":
+		addr := testserver.MariaDB(t).Addr
+		return DB{kind, addr, "mysql://root@" + addr + "/test?interpolateParams=true"}
+	}
+	sync := "NORMAL"
+	if _, benchmark := t.(*testing.B); benchmark {
+		sync = "FULL"
+	}
+	return DB{kind, "", "sqlite:" + filepath.Join(t.TempDir(), "db") + "?_pragma=journal_mode(WAL)&_pragma=synchronous(" + sync + ")"}
+}
+
+// Each runs a parallel subtest on each kind.
+func Each(t *testing.T, test func(*testing.T, DB)) {
+	t.Parallel()
+	for _, kind := range Kinds {
+		t.Run(kind, func(t *testing.T) { t.Parallel(); test(t, Start(t, kind)) })
+	}
+}
+
+// Via returns the database as reached through another address.
+func (d DB) Via(addr string) DB {
+	if d.Addr != "" {
+		d.URL, d.Addr = strings.Replace(d.URL, d.Addr, addr, 1), addr
+	}
+	return d
+}
+
+// With adds to the URL's query, if the database is of that kind.
+func (d DB) With(kind, query string) DB {
+	if d.Kind == kind {
+		d.URL += "&" + query
+	}
+	return d
+}
+
+// Open returns a pool of 16 that is closed with the test.
+func (d DB) Open(t testing.TB) *sql.DB {
+	t.Helper()
+	db, err := dial.SQL(d.URL)
+	require.NoError(t, err)
+	db.SetMaxOpenConns(16)
+	db.SetMaxIdleConns(16)
+	t.Cleanup(func() { _ = db.Close() })
+	return db
+}
+
+// Int returns the one number that a query gives.
+func Int(t testing.TB, db *sql.DB, query string) (n int) {
+	t.Helper()
+	require.NoError(t, db.QueryRow(query).Scan(&n))
+	return n
+}
+
+// Exec runs statements.
+func Exec(t testing.TB, db *sql.DB, statements ...string) {
+	t.Helper()
+	for _, statement := range statements {
+		_, err := db.Exec(statement)
+		for try := 0; try < 3000 && err != nil && strings.Contains(err.Error(), "database is locked"); try++ {
+			time.Sleep(10 * time.Millisecond) // A store's sweep may be SQLite's writer.
+			_, err = db.Exec(statement)
+		}
+		require.NoError(t, err, statement)
+	}
+}

@@ -1,0 +1,122 @@
+package testserver
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/require"
+
+	"github.com/onceward/onceward/examples/stage/embedded"
+)
+
+func java(t testing.TB, classPath string) func(args ...string) *exec.Cmd {
+	t.Helper()
+	program := Program(t, "java")
+	return func(args ...string) *exec.Cmd {
+		quick := []string{"-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", classPath}
+		return exec.Command(program, append(quick, args...)...)
+	}
+}
+
+// Kafka starts one Apache Kafka broker in KRaft mode, from the jars that
+// scripts/install-servers fetches.
+func Kafka(t testing.TB) *Server {
+	t.Helper()
+	home, _ := os.UserHomeDir()
+	jar := find(t, "Apache Kafka", filepath.Join(home, ".cache", "onceward", "kafka", "kafka_2.13-*.jar"))
+	run, s := java(t, filepath.Join(filepath.Dir(jar), "*")), newServer(t)
+	conf := s.write("server.properties", fmt.Sprintf(`process.roles=broker,controller
+node.id=1
+controller.quorum.voters=1@%[2]s
+listeners=PLAINTEXT://%[1]s,CONTROLLER://%[2]s
+advertised.listeners=PLAINTEXT://%[1]s
+controller.listener.names=CONTROLLER
+log.dirs=%[3]s
+auto.create.topics.enable=false
+offsets.topic.replication.factor=1
+offsets.topic.num.partitions=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+transaction.state.log.num.partitions=1
+group.initial.rebalance.delay.ms=0
+group.min.session.timeout.ms=1000
+broker.session.timeout.ms=4000
+broker.heartbeat.interval.ms=500
+log.cleaner.dedupe.buffer.size=2097152
+`, s.Addr, FreeAddr(t), s.path("data")))
+	s.run(run("kafka.tools.StorageTool", "format", "--cluster-id", "b25jZXdhcmQtdGVzdHMtMQ", "--config", conf))
+	s.command = func() *exec.Cmd { return run("kafka.Kafka", conf) }
+	s.ready = func(ctx context.Context) error {
+		if err := s.listens(ctx); err != nil {
+			return err
+		}
+		client, err := sarama.NewClient([]string{s.Addr}, sarama.NewConfig())
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		_, err = client.Coordinator("ready") // This creates the offsets topic.
+		return err
+	}
+	s.Start()
+	return s
+}
+
+// Kfake starts the Kafka stand-in and returns its address.
+func Kfake(t testing.TB) string {
+	t.Helper()
+	s, err := embedded.Kafka()
+	require.NoError(t, err)
+	t.Cleanup(s.Stop)
+	return s.Addr
+}
+
+// KafkaTopic creates a topic and waits until its partitions have leaders.
+func KafkaTopic(t testing.TB, addr, topic string, partitions int32) {
+	t.Helper()
+	client, err := sarama.NewClient([]string{addr}, sarama.NewConfig())
+	require.NoError(t, err)
+	defer client.Close()
+	admin, err := sarama.NewClusterAdminFromClient(client)
+	require.NoError(t, err)
+	require.NoError(t, admin.CreateTopic(topic, &sarama.TopicDetail{NumPartitions: partitions, ReplicationFactor: 1}, false))
+	for partition := range partitions {
+		await(t, "a partition", func() bool {
+			_, err := client.GetOffset(topic, partition, sarama.OffsetNewest)
+			return err == nil
+		})
+	}
+}
+
+// NATSServer is the real server, in this process.
+type NATSServer struct {
+	Addr string
+
+	t    testing.TB
+	dir  string
+	stop func()
+}
+
+// NATS starts a server with JetStream.
+func NATS(t testing.TB) *NATSServer {
+	t.Helper()
+	s := &NATSServer{Addr: FreeAddr(t), t: t, dir: t.TempDir(), stop: func() {}}
+	s.Restart()
+	t.Cleanup(func() { s.stop() })
+	return s
+}
+
+// Restart shuts the server down and starts it on the same data.
+func (s *NATSServer) Restart() {
+	s.stop()
+	port, _ := strconv.Atoi(portOf(s.Addr))
+	started, err := embedded.NATS(s.dir, port)
+	require.NoError(s.t, err)
+	s.stop = started.Stop
+}
