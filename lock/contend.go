@@ -7,8 +7,9 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/internal/identity"
-	"github.com/onceward/onceward/internal/queue"
+	"github.com/onceward/onceward/internal/keyqueue"
 	"github.com/onceward/onceward/internal/watchdog"
 )
 
@@ -24,7 +25,7 @@ const withdrawWait = 100 * time.Millisecond
 
 // contend queues in this process, and then at the backend.
 func (l *Locker) contend(ctx context.Context, name string, o options) (lease *Lease, err error) {
-	start, patience := time.Now(), queue.Forever
+	start, patience := time.Now(), keyqueue.Forever
 	if o.bounded {
 		patience = o.wait
 	}
@@ -35,7 +36,7 @@ func (l *Locker) contend(ctx context.Context, name string, o options) (lease *Le
 
 	lead, outage, err := l.local.Enter(ctx, name, patience)
 	switch {
-	case errors.Is(err, queue.ErrTaken):
+	case errors.Is(err, keyqueue.ErrTaken):
 		return nil, ErrBusy
 	case err != nil:
 		return nil, err
@@ -110,5 +111,5 @@ func (l *Locker) withdraw(ctx context.Context, req Request) {
 		defer cancel()
 		_ = l.backend.Release(ctx, req)
 	}()
-	backoff.Sleep(ctx, withdrawWait)
+	ctxutil.Sleep(ctx, withdrawWait)
 }

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/onceward/onceward/internal/queue"
+	"github.com/onceward/onceward/internal/keyqueue"
 	"github.com/onceward/onceward/internal/watchdog"
 )
 
@@ -54,7 +54,7 @@ type hold struct {
 	req        Request
 	token      int64
 	since      time.Time
-	dog        watchdog.Dog
+	dog        watchdog.Watchdog
 	leaveQueue func()
 
 	mu      sync.Mutex // guards the fields below
@@ -64,7 +64,7 @@ type hold struct {
 	freed   bool
 }
 
-func (l *Locker) startHold(ctx context.Context, req Request, grant Grant, sent time.Time, lead *queue.Lead[error], o options) *Lease {
+func (l *Locker) startHold(ctx context.Context, req Request, grant Grant, sent time.Time, lead *keyqueue.Lead[error], o options) *Lease {
 	h := &hold{
 		locker: l, req: req, token: grant.Token, since: time.Now(),
 		leaveQueue: sync.OnceFunc(func() { lead.Leave(nil) }),

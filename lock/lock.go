@@ -14,7 +14,7 @@ import (
 	"slices"
 
 	"github.com/onceward/onceward/internal/check"
-	"github.com/onceward/onceward/internal/queue"
+	"github.com/onceward/onceward/internal/keyqueue"
 )
 
 // Locker takes locks on one backend. It is safe for concurrent use and needs no
@@ -23,7 +23,7 @@ import (
 type Locker struct {
 	backend Backend
 	cfg     Config
-	local   queue.Table[error] // The news is that the backend is unavailable.
+	local   keyqueue.Table[error] // The news is that the backend is unavailable.
 }
 
 // New returns a Locker. It does not contact the backend.

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/onceward/onceward/internal/expiring"
 	"github.com/onceward/onceward/internal/identity"
+	"github.com/onceward/onceward/lock/internal/expiring"
 )
 
 const (

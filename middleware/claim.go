@@ -9,9 +9,9 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/backoff"
-	"github.com/onceward/onceward/internal/deadline"
+	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/internal/identity"
-	"github.com/onceward/onceward/internal/queue"
+	"github.com/onceward/onceward/internal/keyqueue"
 	"github.com/onceward/onceward/internal/watchdog"
 	"github.com/onceward/onceward/lock"
 )
@@ -21,7 +21,7 @@ var storePause = backoff.Policy{Min: 10 * time.Millisecond, Max: time.Second}
 
 // acquire claims until the answer is Acquired or Duplicate, or it is time to
 // give up. It also returns when the last claim was sent.
-func (c *call) acquire(ctx context.Context, lead *queue.Lead[news], giveUp time.Time) (dedup.Answer, time.Time, error) {
+func (c *call) acquire(ctx context.Context, lead *keyqueue.Lead[news], giveUp time.Time) (dedup.Answer, time.Time, error) {
 	for try := 0; ; try++ {
 		c.claim.Owner = c.guard.doubts.owner(c.claim.ID)
 		sent := time.Now()
@@ -41,14 +41,14 @@ func (c *call) acquire(ctx context.Context, lead *queue.Lead[news], giveUp time.
 		if left <= 0 {
 			return answer, sent, ErrBusy
 		}
-		if !backoff.Sleep(ctx, min(left, storePause.Delay(try))) {
+		if !ctxutil.Sleep(ctx, min(left, storePause.Delay(try))) {
 			return answer, sent, ctx.Err()
 		}
 	}
 }
 
 func (c *call) tryClaim(ctx context.Context, sent time.Time) (dedup.Answer, error) {
-	callCtx := deadline.At(ctx, sent.Add(c.guard.cfg.StoreTimeout))
+	callCtx := ctxutil.LazyDeadline(ctx, sent.Add(c.guard.cfg.StoreTimeout))
 	answer, err := c.guard.store.Claim(callCtx, c.claim)
 	callCtx.Cancel()
 	switch {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/check"
-	"github.com/onceward/onceward/internal/queue"
+	"github.com/onceward/onceward/internal/keyqueue"
 	"github.com/onceward/onceward/lock"
 )
 
@@ -22,7 +22,7 @@ import (
 type Guard struct {
 	store  dedup.Store
 	cfg    Config
-	local  queue.Table[news]
+	local  keyqueue.Table[news]
 	doubts doubts
 }
 
@@ -108,7 +108,7 @@ func (c *call) steps(ctx context.Context, fn func(context.Context) error) (Outco
 	start := time.Now()
 	lead, heard, err := c.guard.local.Enter(ctx, c.claim.ID, c.opts.wait)
 	switch {
-	case errors.Is(err, queue.ErrTaken):
+	case errors.Is(err, keyqueue.ErrTaken):
 		return NotRun, c.named(ErrBusy)
 	case err != nil:
 		return NotRun, c.named(err)

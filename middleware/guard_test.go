@@ -17,7 +17,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/memstore"
-	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/lock/memlock"
@@ -246,7 +246,7 @@ type slowReply struct {
 
 func (s slowReply) Claim(ctx context.Context, c dedup.Claim) (dedup.Answer, error) {
 	answer, err := s.Store.Claim(ctx, c)
-	backoff.Sleep(ctx, *s.delay)
+	ctxutil.Sleep(ctx, *s.delay)
 	return answer, cmp.Or(ctx.Err(), err)
 }
 

@@ -21,7 +21,7 @@ type run struct {
 	context.Context
 	cancel   context.CancelCauseFunc
 	turn     turn.Turn
-	dog      watchdog.Dog
+	dog      watchdog.Watchdog
 	returned atomic.Bool
 }
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/dedup"
-	"github.com/onceward/onceward/internal/deadline"
+	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/internal/text"
 	"github.com/onceward/onceward/lock"
 )
@@ -81,7 +81,7 @@ func (c *call) persist(ctx context.Context, op string, limit time.Duration, writ
 	start := time.Now()
 	giveUp := start.Add(limit)
 	for try := 0; ; try++ {
-		callCtx := deadline.At(ctx, start.Add(min(giveUp.Sub(start), c.guard.cfg.StoreTimeout)))
+		callCtx := ctxutil.LazyDeadline(ctx, start.Add(min(giveUp.Sub(start), c.guard.cfg.StoreTimeout)))
 		err := write(callCtx)
 		callCtx.Cancel()
 		c.observeStore(op, start, err)

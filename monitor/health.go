@@ -12,7 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/onceward/onceward/dedup"
-	"github.com/onceward/onceward/internal/leave"
+	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/internal/text"
 	"github.com/onceward/onceward/lock"
 )
@@ -120,13 +120,13 @@ func (h *health) report(ctx context.Context) Report {
 }
 
 func (h *health) probe(ctx context.Context, name string, t *target) Probe {
-	if _, err := leave.Early(ctx, func() (struct{}, error) { return struct{}{}, t.ping(ctx) }); err != nil {
+	if _, err := ctxutil.Await(ctx, func() (struct{}, error) { return struct{}{}, t.ping(ctx) }); err != nil {
 		return Probe{Name: name, Error: text.Note(err)}
 	}
 	if t.locker != nil && time.Since(t.scanned) >= h.cfg.ScanEvery {
 		// A listing that outlasts this report goes on, and serves a later one.
 		t.scanned = time.Now()
-		_, _ = leave.Early(ctx, func() (struct{}, error) { t.locks.Store(h.scan(t.locker)); return struct{}{}, nil })
+		_, _ = ctxutil.Await(ctx, func() (struct{}, error) { t.locks.Store(h.scan(t.locker)); return struct{}{}, nil })
 	}
 	return Probe{Name: name, Locks: t.locks.Load()}
 }

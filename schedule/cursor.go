@@ -9,6 +9,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/internal/turn"
 	"github.com/onceward/onceward/middleware"
 )
@@ -69,7 +70,7 @@ func (r *runner) update(ctx context.Context, change func(cursor) cursor) (cursor
 		if !errors.Is(err, turn.ErrDeclined) {
 			r.logOutage(id, try, err)
 		}
-		backoff.Sleep(ctx, storePause.Delay(try))
+		ctxutil.Sleep(ctx, storePause.Delay(try))
 	}
 	return cursor{}, false
 }
@@ -88,7 +89,7 @@ func (r *runner) logOutage(id string, try int, err error) {
 func (r *runner) beginRest(tick time.Time, delay time.Duration) {
 	for try := 0; ; try++ {
 		_, err := r.guard.Do(r.work, r.restID(tick), func(context.Context) error { return nil }, middleware.WithWait(0), middleware.WithRetention(delay))
-		if err == nil || !backoff.Sleep(r.live, storePause.Delay(try)) {
+		if err == nil || !ctxutil.Sleep(r.live, storePause.Delay(try)) {
 			return
 		}
 	}

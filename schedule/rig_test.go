@@ -14,7 +14,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/memstore"
-	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/middleware"
 	"github.com/onceward/onceward/schedule"
@@ -95,7 +95,7 @@ func (f *fleet) work(d time.Duration, result ...func(run) error) func(context.Co
 	return func(ctx context.Context, tick schedule.Tick) error {
 		r := run{tick, middleware.AttemptFrom(ctx), time.Since(epoch), ctx.Value(instanceKey{}).(*instance)}
 		f.runs.Add(r)
-		if !backoff.Sleep(ctx, d) {
+		if !ctxutil.Sleep(ctx, d) {
 			return ctx.Err()
 		}
 		if len(result) > 0 {

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/ctxutil"
 )
 
 const (
@@ -83,7 +83,7 @@ func (r *runner) finish(at time.Time, delay time.Duration) (cursor, bool) {
 	}
 	err := r.runTick(tick)
 	if errors.Is(err, errUnfinished) {
-		backoff.Sleep(r.live, r.job.Backoff)
+		ctxutil.Sleep(r.live, r.job.Backoff)
 		return r.update(r.live, unchanged)
 	}
 	if err != nil {

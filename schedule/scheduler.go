@@ -12,8 +12,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/onceward/onceward/internal/backoff"
 	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/middleware"
 )
 
@@ -138,7 +138,7 @@ func (s *Scheduler) start(r *runner) {
 	r.live, r.stop = context.WithCancel(s.ctx)
 	s.running.Go(func() {
 		var cancel context.CancelFunc
-		r.work, cancel = backoff.Graceful(r.live, s.cfg.Grace)
+		r.work, cancel = ctxutil.Graceful(r.live, s.cfg.Grace)
 		defer cancel()
 		r.loop()
 		s.observe(Event{Kind: EventStopped, Tick: Tick{Job: r.job.Name}})

@@ -9,8 +9,8 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/onceward/onceward/adapters"
-	"github.com/onceward/onceward/internal/delivery"
-	"github.com/onceward/onceward/internal/leave"
+	"github.com/onceward/onceward/adapters/internal/delivery"
+	"github.com/onceward/onceward/internal/ctxutil"
 )
 
 // DeadLetterFunc takes a record that cannot be handled, within 30 s. Nil says
@@ -29,7 +29,7 @@ func DeadLetterTopic(producer sarama.SyncProducer, topic string) DeadLetterFunc 
 		if producer == nil || topic == m.Topic {
 			return errors.New("kafka: DeadLetterTopic needs a producer, and a topic other than the record's own")
 		}
-		offset, err := leave.Early(ctx, func() (int64, error) {
+		offset, err := ctxutil.Await(ctx, func() (int64, error) {
 			_, offset, err := producer.SendMessage(deadLetter(topic, m, f))
 			return offset, err
 		})

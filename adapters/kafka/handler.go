@@ -11,8 +11,8 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/onceward/onceward/adapters"
-	"github.com/onceward/onceward/internal/backoff"
-	"github.com/onceward/onceward/internal/delivery"
+	"github.com/onceward/onceward/adapters/internal/delivery"
+	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/middleware"
 )
 
@@ -62,7 +62,7 @@ func (h *Handler) Process(ctx context.Context, m *sarama.ConsumerMessage) error 
 	if m == nil {
 		return errors.New("kafka: the record is nil: return from ConsumeClaim when Messages is closed")
 	}
-	work, cancel := backoff.Graceful(ctx, h.policy.Grace)
+	work, cancel := ctxutil.Graceful(ctx, h.policy.Grace)
 	defer cancel()
 	job := h.policy.NewJob(m)
 	defer job.Close()
@@ -71,7 +71,7 @@ func (h *Handler) Process(ctx context.Context, m *sarama.ConsumerMessage) error 
 		if step.Settled() {
 			return nil
 		}
-		backoff.Sleep(ctx, step.Delay)
+		ctxutil.Sleep(ctx, step.Delay)
 	}
 	return fmt.Errorf("kafka: %s is not settled: %w", position(m), ctx.Err())
 }

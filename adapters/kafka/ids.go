@@ -5,7 +5,7 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/onceward/onceward/internal/delivery"
+	"github.com/onceward/onceward/adapters/internal/delivery"
 )
 
 // IDFunc returns a record's id, of 1 to 1,024 bytes. It must give every copy the

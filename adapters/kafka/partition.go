@@ -7,8 +7,8 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/onceward/onceward/internal/backoff"
-	"github.com/onceward/onceward/internal/delivery"
+	"github.com/onceward/onceward/adapters/internal/delivery"
+	"github.com/onceward/onceward/internal/ctxutil"
 )
 
 const commitEvery = time.Second
@@ -36,7 +36,7 @@ type partition struct {
 
 func consumePartition(policy *delivery.Policy[*sarama.ConsumerMessage], session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) {
 	owned, disown := context.WithCancel(session.Context())
-	work, cancel := backoff.Graceful(owned, policy.Grace)
+	work, cancel := ctxutil.Graceful(owned, policy.Grace)
 	defer cancel()
 	p := &partition{
 		policy: policy, session: session, claim: claim, work: work,
@@ -50,7 +50,7 @@ func consumePartition(policy *delivery.Policy[*sarama.ConsumerMessage], session 
 	committer.Go(func() {
 		// With auto-commit off nobody else commits. A session's partitions do it
 		// at the same moment, so that one request serves them all.
-		for backoff.Sleep(owned, time.Until(time.Now().Truncate(commitEvery).Add(commitEvery))) {
+		for ctxutil.Sleep(owned, time.Until(time.Now().Truncate(commitEvery).Add(commitEvery))) {
 			session.Commit()
 		}
 	})

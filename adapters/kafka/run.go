@@ -11,6 +11,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/ctxutil"
 )
 
 var rejoin = backoff.Policy{Min: 250 * time.Millisecond, Max: 10 * time.Second}
@@ -47,11 +48,11 @@ func Run(ctx context.Context, group sarama.ConsumerGroup, topics []string, handl
 			return fmt.Errorf("kafka: consuming %q: %w", topics, err)
 		case err != nil:
 			logger.WarnContext(ctx, "onceward: the consumer group failed and will join again", "topics", topics, "error", err)
-			backoff.Sleep(ctx, rejoin.Delay(quick))
+			ctxutil.Sleep(ctx, rejoin.Delay(quick))
 		case time.Since(start) > rejoin.Max:
 			quick = -1
 		default: // A pause here would hold up the whole group's rebalance.
-			backoff.Sleep(ctx, rejoin.Min-time.Since(start))
+			ctxutil.Sleep(ctx, rejoin.Min-time.Since(start))
 		}
 	}
 	return nil

@@ -5,7 +5,7 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/onceward/onceward/internal/delivery"
+	"github.com/onceward/onceward/adapters/internal/delivery"
 )
 
 // record is one delivered record that is not yet committed.

@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/onceward/onceward/adapters"
-	"github.com/onceward/onceward/internal/delivery"
+	"github.com/onceward/onceward/adapters/internal/delivery"
 )
 
 // DeadLetterFunc takes a message that cannot be handled, within 30 s. Nil says

@@ -14,8 +14,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/onceward/onceward/adapters"
-	"github.com/onceward/onceward/internal/backoff"
-	"github.com/onceward/onceward/internal/delivery"
+	"github.com/onceward/onceward/adapters/internal/delivery"
+	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/middleware"
 )
 
@@ -76,7 +76,7 @@ func (h *Handler) info(ctx context.Context) (*jetstream.ConsumerInfo, error) {
 // Nil says that the server has confirmed the Ack. After an error the message
 // will be delivered again, and there is nothing for the caller to do.
 func (h *Handler) Process(ctx context.Context, m jetstream.Msg) error {
-	work, cancel := backoff.Graceful(ctx, h.policy.Grace)
+	work, cancel := ctxutil.Graceful(ctx, h.policy.Grace)
 	defer cancel()
 	if err := h.settle(ctx, work, m, func() {}); err != nil {
 		return fmt.Errorf("nats: %w", err)
@@ -132,7 +132,7 @@ func (h *Handler) settle(ctx, work context.Context, m jetstream.Msg, aside func(
 			return fmt.Errorf("%s will be delivered again: %w", position(m), step.Err)
 		}
 		aside()
-		backoff.Sleep(ctx, step.Delay)
+		ctxutil.Sleep(ctx, step.Delay)
 	}
 
 	stopBeating()

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/middleware"
 )
 
@@ -38,7 +39,7 @@ func (h *Handler) Run(ctx context.Context) error {
 		return errors.New("nats: Run cannot choose among the consumer's priority groups: fetch yourself, and call Process")
 	}
 	ctx, stop := context.WithCancel(ctx)
-	work, cancel := backoff.Graceful(ctx, h.policy.Grace)
+	work, cancel := ctxutil.Graceful(ctx, h.policy.Grace)
 	defer cancel()
 	p := &puller{Handler: h, work: work, freed: make(chan struct{}, 1)}
 	err := p.loop(ctx)
@@ -85,7 +86,7 @@ func (p *puller) loop(ctx context.Context) error {
 			return state
 		}
 		p.policy.Logger.WarnContext(ctx, "onceward: fetching failed and will be retried", "consumer", p.settings.Name, "error", err)
-		backoff.Sleep(ctx, refetch.Delay(failures))
+		ctxutil.Sleep(ctx, refetch.Delay(failures))
 		failures++
 	}
 }

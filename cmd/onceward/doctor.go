@@ -13,7 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward/dedup/sqlstore"
-	"github.com/onceward/onceward/internal/redisx"
+	"github.com/onceward/onceward/internal/redisconn"
 	"github.com/onceward/onceward/internal/text"
 	"github.com/onceward/onceward/lock"
 )
@@ -59,7 +59,7 @@ func (doctorCmd) Run(s *session) error {
 }
 
 func examineRedis(ctx context.Context, client redis.UniversalClient) (all []finding, _ error) {
-	servers, err := redisx.Servers(ctx, client)
+	servers, err := redisconn.Servers(ctx, client)
 	for _, server := range servers {
 		number := func(name string) int64 { n, _ := strconv.ParseInt(server.Info[name], 10, 64); return n }
 		used, limit := number("used_memory"), cmp.Or(number("maxmemory"), number("total_system_memory"))

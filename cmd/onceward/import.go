@@ -13,7 +13,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/check"
-	"github.com/onceward/onceward/internal/redisx"
+	"github.com/onceward/onceward/internal/redisconn"
 )
 
 type importCmd struct {
@@ -60,12 +60,12 @@ func (c importCmd) Run(s *session) error {
 	defer stop()
 	var total imported
 	defer func() { s.out.one(total) }()
-	for page, err := range redisx.Scan(s.ctx, source, c.Prefix) {
+	for page, err := range redisconn.Scan(s.ctx, source, c.Prefix) {
 		if err != nil {
 			return err
 		}
 		for keys := range slices.Chunk(page, 64) {
-			counters, err := redisx.Each(keys, func(key string) (*int, error) {
+			counters, err := redisconn.Each(keys, func(key string) (*int, error) {
 				return call(s, func(ctx context.Context) (*int, error) { return c.copy(ctx, source, marks, key, &total) })
 			})
 			if err != nil {

@@ -14,8 +14,8 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/internal/dial"
-	"github.com/onceward/onceward/internal/leave"
 	"github.com/onceward/onceward/internal/text"
 )
 
@@ -104,5 +104,5 @@ func main() {
 func call[T any](s *session, fn func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(s.ctx, s.Timeout)
 	defer cancel()
-	return leave.Early(ctx, func() (T, error) { return fn(ctx) })
+	return ctxutil.Await(ctx, func() (T, error) { return fn(ctx) })
 }

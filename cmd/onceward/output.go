@@ -12,7 +12,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/internal/text"
 )
 
@@ -93,7 +93,7 @@ func progress(what string) (n *atomic.Int64, stop func()) {
 	n = new(atomic.Int64)
 	ctx, stop := context.WithCancel(context.Background())
 	go func() {
-		for backoff.Sleep(ctx, 2*time.Second) {
+		for ctxutil.Sleep(ctx, 2*time.Second) {
 			fmt.Fprintf(os.Stderr, "scanning: %d %s so far\n", n.Load(), what)
 		}
 	}()

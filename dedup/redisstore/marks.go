@@ -10,16 +10,16 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/check"
-	"github.com/onceward/onceward/internal/redisx"
+	"github.com/onceward/onceward/internal/redisconn"
 )
 
 var (
 	//go:embed load.lua
 	loadSource string
-	loadScript = redisx.NewScript(loadSource)
+	loadScript = redisconn.NewScript(loadSource)
 	//go:embed swap.lua
 	swapSource string
-	swapScript = redisx.NewScript(swapSource)
+	swapScript = redisconn.NewScript(swapSource)
 )
 
 const (
@@ -67,7 +67,7 @@ func (s *Store) read(ctx context.Context, key string) (dedup.Record, time.Durati
 
 func (s *Store) swap(ctx context.Context, key, expected string, next dedup.Record, highestTTL int64) (bool, error) {
 	n, err := s.pipe.Int(ctx, swapScript, true, []string{key}, expected, encode(next), ttl(next), highestTTL)
-	if n == 0 && errors.Is(err, redisx.ErrUnconfirmed) {
+	if n == 0 && errors.Is(err, redisconn.ErrUnconfirmed) {
 		err = nil // Nothing was written.
 	}
 	return n == 1 && err == nil, err
@@ -77,10 +77,10 @@ func (s *Store) swap(ctx context.Context, key, expected string, next dedup.Recor
 func (s *Store) List(ctx context.Context, scope string) iter.Seq2[dedup.Entry, error] {
 	prefix := keyOf(dedup.Key{Scope: scope})
 	return func(yield func(dedup.Entry, error) bool) {
-		for keys, err := range redisx.Scan(ctx, s.client, prefix) {
+		for keys, err := range redisconn.Scan(ctx, s.client, prefix) {
 			var entries []dedup.Entry
 			if err = wrap(err); err == nil {
-				entries, err = redisx.Each(keys, func(key string) (e dedup.Entry, err error) {
+				entries, err = redisconn.Each(keys, func(key string) (e dedup.Entry, err error) {
 					e.Key = dedup.Key{Scope: scope, ID: key[len(prefix):]}
 					e.Record, err = s.Load(ctx, e.Key)
 					return e, err

@@ -19,7 +19,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward/dedup"
-	"github.com/onceward/onceward/internal/redisx"
+	"github.com/onceward/onceward/internal/redisconn"
 	"github.com/onceward/onceward/internal/watchdog"
 	"github.com/onceward/onceward/lock"
 )
@@ -27,10 +27,10 @@ import (
 var (
 	//go:embed owned.lua
 	ownedSource string
-	ownedScript = redisx.NewScript(ownedSource)
+	ownedScript = redisconn.NewScript(ownedSource)
 	//go:embed complete.lua
 	completeSource string
-	completeScript = redisx.NewScript(completeSource)
+	completeScript = redisconn.NewScript(completeSource)
 )
 
 // Config sets up a Store. The zero value works.
@@ -51,7 +51,7 @@ type Config struct {
 // Store is a dedup.Store, and dedup.Marks for dedup.WithLock. It needs no Close.
 type Store struct {
 	client redis.UniversalClient
-	pipe   *redisx.Pipe
+	pipe   *redisconn.Pipe
 }
 
 // New returns a Store on the client, which it never closes or changes.
@@ -59,9 +59,9 @@ type Store struct {
 // It takes up to 2 s to look at the server. It refuses an old version or a wrong
 // password, and logs a warning for an eviction policy or for no answer.
 func New(client redis.UniversalClient, cfg Config) (*Store, error) {
-	pipe, err := redisx.New(client, redisx.Config{Replicas: cfg.Replicas, ReplicaTimeout: cfg.ReplicaTimeout, Observer: cfg.Observer})
+	pipe, err := redisconn.New(client, redisconn.Config{Replicas: cfg.Replicas, ReplicaTimeout: cfg.ReplicaTimeout, Observer: cfg.Observer})
 	if err == nil {
-		err = redisx.Check(client, cmp.Or(cfg.Logger, slog.Default()))
+		err = redisconn.Check(client, cmp.Or(cfg.Logger, slog.Default()))
 	}
 	if err != nil {
 		return nil, wrap(err)
@@ -79,12 +79,12 @@ func (s *Store) Claim(ctx context.Context, c dedup.Claim) (dedup.Answer, error) 
 	switch {
 	case errors.Is(err, redis.Nil):
 		return dedup.Answer{Verdict: dedup.Acquired, Lease: c.Lease, History: first.History}, nil
-	case err == nil, errors.Is(err, redisx.ErrUnconfirmed) && cmd.Err() == nil:
+	case err == nil, errors.Is(err, redisconn.ErrUnconfirmed) && cmd.Err() == nil:
 		found, err = decode(cmd.Val())
 	case redis.IsOOMError(err):
 		found, _, err = s.read(ctx, key)
 	case redis.HasErrorPrefix(err, "syntax error"):
-		err = redisx.ErrTooOld
+		err = redisconn.ErrTooOld
 	}
 	if err != nil {
 		return dedup.Answer{}, wrap(err)

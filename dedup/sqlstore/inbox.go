@@ -11,8 +11,8 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/backoff"
-	"github.com/onceward/onceward/internal/leave"
-	"github.com/onceward/onceward/internal/sqlx"
+	"github.com/onceward/onceward/internal/ctxutil"
+	"github.com/onceward/onceward/internal/sqldb"
 	"github.com/onceward/onceward/internal/turn"
 	"github.com/onceward/onceward/lock"
 )
@@ -86,7 +86,7 @@ func (r *run) begin(ctx context.Context) error {
 	if err == nil && s.writer != nil {
 		err = s.renewer.carry(ctx, tx, r.claim)
 	}
-	if err == nil && s.db.Dialect != sqlx.Postgres {
+	if err == nil && s.db.Dialect != sqldb.Postgres {
 		// These two go on without a transaction after some errors.
 		if _, err = s.db.On(tx).Exec(ctx, "savepoint"); err != nil && s.writer != nil {
 			_ = s.renewer.commit(life, tx, false)
@@ -120,7 +120,7 @@ func (r *run) Commit(ctx context.Context, c dedup.Completion) error {
 		sendCtx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
 		defer cancel()
 	}
-	_, err := leave.Early(sendCtx, func() (struct{}, error) {
+	_, err := ctxutil.Await(sendCtx, func() (struct{}, error) {
 		if s.writer != nil {
 			return struct{}{}, s.renewer.commit(ctx, r.tx, false)
 		}
@@ -135,7 +135,7 @@ func (r *run) Commit(ctx context.Context, c dedup.Completion) error {
 
 func (r *run) mark(ctx context.Context, c dedup.Completion) error {
 	db := r.store.db.On(r.tx)
-	if db.Dialect != sqlx.Postgres {
+	if db.Dialect != sqldb.Postgres {
 		if _, err := db.Exec(ctx, "release"); err != nil {
 			return fmt.Errorf("the handler's writes may have been rolled back: return the errors of its statements: %w", err)
 		}
@@ -152,8 +152,8 @@ var settlePause = backoff.Policy{Min: 10 * time.Millisecond, Max: time.Second}
 // committed settles a commit that got no reply, by reading the mark.
 func (r *run) committed(ctx context.Context) bool {
 	for try := 0; ; try++ {
-		owners, err := sqlx.Query(ctx, r.store.db, "finisher", sqlx.One[string], r.claim.Scope, []byte(r.claim.ID))
-		if err == nil || !backoff.Sleep(ctx, settlePause.Delay(try)) {
+		owners, err := sqldb.Query(ctx, r.store.db, "finisher", sqldb.One[string], r.claim.Scope, []byte(r.claim.ID))
+		if err == nil || !ctxutil.Sleep(ctx, settlePause.Delay(try)) {
 			return slices.Contains(owners, r.claim.Owner)
 		}
 	}
@@ -165,7 +165,7 @@ func (r *run) Close() {
 		if r.Seal() {
 			ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 			defer cancel()
-			_, _ = leave.Early(ctx, func() (struct{}, error) { // It fails after a commit.
+			_, _ = ctxutil.Await(ctx, func() (struct{}, error) { // It fails after a commit.
 				if s.writer != nil {
 					return struct{}{}, s.renewer.commit(ctx, r.tx, true)
 				}

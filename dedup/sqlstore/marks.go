@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"github.com/onceward/onceward/dedup"
-	"github.com/onceward/onceward/internal/sqlx"
+	"github.com/onceward/onceward/internal/sqldb"
 )
 
 // Load implements dedup.Marks.
@@ -17,8 +17,8 @@ func (s *Store) Load(ctx context.Context, key dedup.Key) (dedup.Record, error) {
 }
 
 func (s *Store) load(ctx context.Context, key dedup.Key) (row, error) {
-	query := func(ctx context.Context, db sqlx.DB) (row, error) {
-		rows, err := sqlx.Query(ctx, db, "load", scan, key.Scope, []byte(key.ID))
+	query := func(ctx context.Context, db sqldb.DB) (row, error) {
+		rows, err := sqldb.Query(ctx, db, "load", scan, key.Scope, []byte(key.ID))
 		if err != nil || len(rows) == 0 {
 			return row{}, wrap(err)
 		}
@@ -80,7 +80,7 @@ func (s *Store) insert(ctx context.Context, key dedup.Key, r dedup.Record) (bool
 // List implements dedup.Lister.
 func (s *Store) List(ctx context.Context, scope string) iter.Seq2[dedup.Entry, error] {
 	return func(yield func(dedup.Entry, error) bool) {
-		for r, err := range sqlx.Pages(ctx, s.db, "list", scan, func(r row) string { return r.id }, scope) {
+		for r, err := range sqldb.Pages(ctx, s.db, "list", scan, func(r row) string { return r.id }, scope) {
 			entry := dedup.Entry{Key: dedup.Key{Scope: scope, ID: r.id}, Record: r.Record}
 			if (err != nil || r.State != dedup.Absent) && !yield(entry, wrap(err)) {
 				return

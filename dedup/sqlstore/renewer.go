@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/dedup"
-	"github.com/onceward/onceward/internal/leave"
-	"github.com/onceward/onceward/internal/sqlx"
+	"github.com/onceward/onceward/internal/ctxutil"
+	"github.com/onceward/onceward/internal/sqldb"
 )
 
 // callTimeout bounds a statement whose caller cannot cancel it.
@@ -21,7 +21,7 @@ const callTimeout = 5 * time.Second
 // blocks every other writer, it is that transaction.
 type renewer struct {
 	pool *sql.DB
-	db   sqlx.DB
+	db   sqldb.DB
 
 	mu    sync.Mutex // guards the two fields below
 	users int
@@ -41,7 +41,7 @@ func (r *renewer) enter(ctx context.Context) error {
 	if ready {
 		return nil
 	}
-	_, err := reserved(ctx, r, func(context.Context, sqlx.DB) (struct{}, error) { return struct{}{}, nil })
+	_, err := reserved(ctx, r, func(context.Context, sqldb.DB) (struct{}, error) { return struct{}{}, nil })
 	if err != nil {
 		r.leave()
 	}
@@ -74,14 +74,14 @@ func (r *renewer) endTurn(broken bool) {
 }
 
 // route needs the turn.
-func (r *renewer) route(ctx context.Context) (sqlx.DB, error) {
+func (r *renewer) route(ctx context.Context) (sqldb.DB, error) {
 	r.mu.Lock()
 	conn := r.conn
 	r.mu.Unlock()
 	if conn == nil {
 		var err error
 		if conn, err = r.pool.Conn(ctx); err != nil {
-			return sqlx.DB{}, fmt.Errorf("sqlstore: reserving a connection for renewals: %w", err)
+			return sqldb.DB{}, fmt.Errorf("sqlstore: reserving a connection for renewals: %w", err)
 		}
 		r.mu.Lock()
 		r.conn = conn
@@ -95,8 +95,8 @@ func (r *renewer) route(ctx context.Context) (sqlx.DB, error) {
 
 // reserved runs statements by the renewer's route. They outlast a caller that
 // leaves, since a cancelled one would cost the connection or the transaction.
-func reserved[T any](caller context.Context, r *renewer, run func(context.Context, sqlx.DB) (T, error)) (T, error) {
-	return leave.Early(caller, func() (value T, err error) {
+func reserved[T any](caller context.Context, r *renewer, run func(context.Context, sqldb.DB) (T, error)) (T, error) {
+	return ctxutil.Await(caller, func() (value T, err error) {
 		select {
 		case r.turn <- struct{}{}:
 		case <-caller.Done():
@@ -108,18 +108,18 @@ func reserved[T any](caller context.Context, r *renewer, run func(context.Contex
 		if err == nil {
 			value, err = run(ctx, db)
 		}
-		r.endTurn(err != nil && r.db.Dialect != sqlx.SQLite)
+		r.endTurn(err != nil && r.db.Dialect != sqldb.SQLite)
 		return value, err
 	})
 }
 
 func (r *renewer) renew(ctx context.Context, key dedup.Key, record dedup.Record) (bool, error) {
-	return reserved(ctx, r, func(ctx context.Context, db sqlx.DB) (bool, error) {
+	return reserved(ctx, r, func(ctx context.Context, db sqldb.DB) (bool, error) {
 		if r.tx != nil {
 			r.carried[key] = record
 		}
 		n, err := db.Changed(ctx, "renew", renewArgs(key, record)...)
-		return n > 0 || db.Dialect != sqlx.SQLite, wrap(err) // MySQL counts no row if nothing changed.
+		return n > 0 || db.Dialect != sqldb.SQLite, wrap(err) // MySQL counts no row if nothing changed.
 	})
 }
 

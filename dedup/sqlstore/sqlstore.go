@@ -15,14 +15,14 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/nolock"
-	"github.com/onceward/onceward/internal/sqlx"
+	"github.com/onceward/onceward/internal/sqldb"
 	"github.com/onceward/onceward/lock"
 )
 
 //go:embed statements.sql schema
 var files embed.FS
 
-var schema = sqlx.Schema{Package: "sqlstore", Version: 1, Files: files}
+var schema = sqldb.Schema{Package: "sqlstore", Version: 1, Files: files}
 
 // Config sets up a Store. The zero value works.
 type Config struct {
@@ -38,7 +38,7 @@ type Config struct {
 // While handlers run, it keeps one connection of the pool for their renewals.
 type Store struct {
 	pool    *sql.DB
-	db      sqlx.DB
+	db      sqldb.DB
 	cfg     Config
 	steps   dedup.Store
 	runs    sync.Map // dedup.Key -> *run, while its handler runs here
@@ -64,7 +64,7 @@ func New(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	s := &Store{pool: db, db: opened, cfg: cfg, renewer: renewer{pool: db, db: opened, turn: make(chan struct{}, 1)}}
 	s.steps = nolock.Store(s)
-	if opened.Dialect == sqlx.SQLite {
+	if opened.Dialect == sqldb.SQLite {
 		s.writer = make(chan struct{}, 1)
 	}
 	return s, nil

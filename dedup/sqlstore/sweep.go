@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/onceward/onceward/internal/sqlx"
+	"github.com/onceward/onceward/internal/sqldb"
 )
 
 // A sweep is due after so many new rows, or with the first after so much time. It
@@ -63,7 +63,7 @@ func (s *Store) sweepBatch(statement string) (int64, error) {
 		return 0, err
 	}
 	defer done()
-	if s.db.Dialect != sqlx.MySQL {
+	if s.db.Dialect != sqldb.MySQL {
 		return s.db.Changed(ctx, statement)
 	}
 	// At MySQL's default isolation it would lock the gaps that handlers write to.

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/examples/stage/proc"
-	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/ctxutil"
 )
 
 // workerVar holds a worker's name in its environment.
@@ -93,7 +93,7 @@ func (c crew) stop() {
 
 // pause waits a fifth of a second. It fails if a worker has exited.
 func (c crew) pause(ctx context.Context) error {
-	backoff.Sleep(ctx, 200*time.Millisecond)
+	ctxutil.Sleep(ctx, 200*time.Millisecond)
 	for name, p := range c {
 		select {
 		case <-p.Exited():

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/ctxutil"
 )
 
 // ErrLost is published as lock.ErrLeaseLost.
@@ -34,11 +35,11 @@ func Deadline(sent time.Time, granted time.Duration) time.Time {
 // Millis rounds up, so that the server never holds a lease for less than asked.
 func Millis(d time.Duration) int64 { return (d + time.Millisecond - 1).Milliseconds() }
 
-// Dog watches one lease. Between renewals it is one timer and no goroutine.
+// Watchdog watches one lease. Between renewals it is one timer and no goroutine.
 //
 // It goes on renewing after the deadline has passed, for as long as the server
 // lets it: a holder that is slow to stop is then still alone.
-type Dog struct {
+type Watchdog struct {
 	holder Holder
 	every  time.Duration
 
@@ -54,7 +55,7 @@ type Dog struct {
 
 // Start watches a lease that was asked for at sent. It renews at the given
 // interval, or at a third of the granted length if that is zero.
-func (d *Dog) Start(holder Holder, sent time.Time, granted, every time.Duration) {
+func (d *Watchdog) Start(holder Holder, sent time.Time, granted, every time.Duration) {
 	d.holder, d.every = holder, every
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -62,7 +63,7 @@ func (d *Dog) Start(holder Holder, sent time.Time, granted, every time.Duration)
 }
 
 // Stop ends the renewals without waiting for one that hangs.
-func (d *Dog) Stop() {
+func (d *Watchdog) Stop() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.stopped = true
@@ -73,7 +74,7 @@ func (d *Dog) Stop() {
 }
 
 // Remaining returns how much longer the lease can be trusted.
-func (d *Dog) Remaining() time.Duration {
+func (d *Watchdog) Remaining() time.Duration {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.cause != nil || d.stopped {
@@ -84,7 +85,7 @@ func (d *Dog) Remaining() time.Duration {
 
 // Err returns why the lease was lost, or nil. It reads the clock, because a
 // process that was paused may get here before its timers fire.
-func (d *Dog) Err() error {
+func (d *Watchdog) Err() error {
 	d.expire()
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -92,7 +93,7 @@ func (d *Dog) Err() error {
 }
 
 // extend needs d.mu.
-func (d *Dog) extend(sent time.Time, granted time.Duration) {
+func (d *Watchdog) extend(sent time.Time, granted time.Duration) {
 	d.granted, d.deadline, d.failure = granted, Deadline(sent, granted), nil
 	interval := granted / 3
 	if d.every > 0 {
@@ -101,8 +102,8 @@ func (d *Dog) extend(sent time.Time, granted time.Duration) {
 	d.next = time.AfterFunc(time.Until(sent.Add(interval)), d.renew)
 }
 
-// renew tries until one renewal is confirmed or refused, or the Dog is stopped.
-func (d *Dog) renew() {
+// renew tries until one renewal is confirmed or refused, or the Watchdog is stopped.
+func (d *Watchdog) renew() {
 	ctx, abort := context.WithCancel(context.Background())
 	defer abort()
 	d.mu.Lock()
@@ -134,13 +135,13 @@ func (d *Dog) renew() {
 			d.extend(sent, length)
 		}
 		d.mu.Unlock()
-		if err == nil || !backoff.Sleep(ctx, pause.Delay(try)) {
+		if err == nil || !ctxutil.Sleep(ctx, pause.Delay(try)) {
 			return
 		}
 	}
 }
 
-func (d *Dog) expire() {
+func (d *Watchdog) expire() {
 	d.lose(func() error {
 		switch {
 		case time.Now().Before(d.deadline):
@@ -154,7 +155,7 @@ func (d *Dog) expire() {
 }
 
 // lose calls why with d.mu held, and reports the first cause that it returns.
-func (d *Dog) lose(why func() error) {
+func (d *Watchdog) lose(why func() error) {
 	var cause error
 	d.mu.Lock()
 	if d.cause == nil && !d.stopped {

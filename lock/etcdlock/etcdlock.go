@@ -13,8 +13,8 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/onceward/onceward/internal/exchange"
 	"github.com/onceward/onceward/lock"
+	"github.com/onceward/onceward/lock/internal/servercall"
 )
 
 // The stored format, which docs/format.md describes.
@@ -51,7 +51,7 @@ func New(client *clientv3.Client, cfg Config) (*Backend, error) {
 
 // Acquire implements lock.Backend.
 func (b *Backend) Acquire(ctx context.Context, req lock.Request) (_ lock.Grant, err error) {
-	defer exchange.End(b.cfg.Observer, "etcd", time.Now(), &err)
+	defer servercall.End(b.cfg.Observer, "etcd", time.Now(), &err)
 	held, err := b.read(ctx, req.Name)
 	switch {
 	case err != nil:
@@ -95,7 +95,7 @@ func (b *Backend) create(ctx context.Context, req lock.Request) (lock.Grant, err
 
 // Renew implements lock.Backend.
 func (b *Backend) Renew(ctx context.Context, req lock.Request) (_ lock.Grant, err error) {
-	defer exchange.End(b.cfg.Observer, "etcd", time.Now(), &err)
+	defer servercall.End(b.cfg.Observer, "etcd", time.Now(), &err)
 	held, err := b.owned(ctx, req)
 	if err != nil {
 		return lock.Grant{}, err
@@ -105,7 +105,7 @@ func (b *Backend) Renew(ctx context.Context, req lock.Request) (_ lock.Grant, er
 
 // Release implements lock.Backend.
 func (b *Backend) Release(ctx context.Context, req lock.Request) (err error) {
-	defer exchange.End(b.cfg.Observer, "etcd", time.Now(), &err)
+	defer servercall.End(b.cfg.Observer, "etcd", time.Now(), &err)
 	held, err := b.owned(ctx, req)
 	if err == nil {
 		_, err = b.client.Revoke(ctx, held.lease) // This deletes the key.

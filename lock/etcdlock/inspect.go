@@ -11,8 +11,8 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/onceward/onceward/internal/exchange"
 	"github.com/onceward/onceward/lock"
+	"github.com/onceward/onceward/lock/internal/servercall"
 )
 
 type entry struct {
@@ -45,7 +45,7 @@ func decode(kv *mvccpb.KeyValue) (*entry, error) {
 
 // Holder implements lock.Inspector. The age is by the holder's clock and ours.
 func (b *Backend) Holder(ctx context.Context, name string) (_ lock.Holding, _ bool, err error) {
-	defer exchange.End(nil, "etcd", time.Now(), &err)
+	defer servercall.End(nil, "etcd", time.Now(), &err)
 	held, err := b.read(ctx, name)
 	if held == nil {
 		return lock.Holding{}, false, err

@@ -10,14 +10,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/onceward/onceward/internal/redisx"
+	"github.com/onceward/onceward/internal/redisconn"
 	"github.com/onceward/onceward/lock"
 )
 
 var (
 	//go:embed inspect.lua
 	inspectSource string
-	inspectScript = redisx.NewScript(inspectSource)
+	inspectScript = redisconn.NewScript(inspectSource)
 )
 
 // Holder implements lock.Inspector.
@@ -47,12 +47,12 @@ func (b *Backend) Holder(ctx context.Context, name string) (lock.Holding, bool, 
 func (b *Backend) Held(ctx context.Context) iter.Seq2[lock.Holding, error] {
 	return func(yield func(lock.Holding, error) bool) {
 		seen := map[string]bool{}
-		for keys, err := range redisx.Scan(ctx, b.client, lockPrefix) {
+		for keys, err := range redisconn.Scan(ctx, b.client, lockPrefix) {
 			if err != nil {
 				yield(lock.Holding{}, wrap(err))
 				return
 			}
-			holdings, err := redisx.Each(keys, func(key string) (lock.Holding, error) {
+			holdings, err := redisconn.Each(keys, func(key string) (lock.Holding, error) {
 				_, name, _ := strings.Cut(key, "}")
 				holding, _, err := b.Holder(ctx, name)
 				return holding, err

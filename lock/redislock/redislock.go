@@ -16,7 +16,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/onceward/onceward/internal/redisx"
+	"github.com/onceward/onceward/internal/redisconn"
 	"github.com/onceward/onceward/internal/watchdog"
 	"github.com/onceward/onceward/lock"
 )
@@ -24,10 +24,10 @@ import (
 var (
 	//go:embed acquire.lua
 	acquireSource string
-	acquireScript = redisx.NewScript(acquireSource)
+	acquireScript = redisconn.NewScript(acquireSource)
 	//go:embed owned.lua
 	ownedSource string
-	ownedScript = redisx.NewScript(ownedSource)
+	ownedScript = redisconn.NewScript(ownedSource)
 )
 
 // The stored format, which docs/format.md describes. Names fall into 64 groups,
@@ -65,7 +65,7 @@ type Config struct {
 // Backend is a lock.Backend, lock.Waiter and lock.Inspector. It needs no Close.
 type Backend struct {
 	client   redis.UniversalClient
-	pipe     *redisx.Pipe
+	pipe     *redisconn.Pipe
 	releases releases
 }
 
@@ -74,9 +74,9 @@ type Backend struct {
 // It takes up to 2 s to look at the server. It refuses an old version or a wrong
 // password, and logs a warning for an eviction policy or for no answer.
 func New(client redis.UniversalClient, cfg Config) (*Backend, error) {
-	pipe, err := redisx.New(client, redisx.Config{Replicas: cfg.Replicas, ReplicaTimeout: cfg.ReplicaTimeout, Observer: cfg.Observer})
+	pipe, err := redisconn.New(client, redisconn.Config{Replicas: cfg.Replicas, ReplicaTimeout: cfg.ReplicaTimeout, Observer: cfg.Observer})
 	if err == nil {
-		err = redisx.Check(client, cmp.Or(cfg.Logger, slog.Default()))
+		err = redisconn.Check(client, cmp.Or(cfg.Logger, slog.Default()))
 	}
 	if err != nil {
 		return nil, wrap(err)

@@ -6,7 +6,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/onceward/onceward/internal/sqlx"
+	"github.com/onceward/onceward/internal/sqldb"
 	"github.com/onceward/onceward/lock"
 )
 
@@ -25,7 +25,7 @@ func scan(rows *sql.Rows, r *row) error {
 
 // Holder implements lock.Inspector.
 func (b *Backend) Holder(ctx context.Context, name string) (lock.Holding, bool, error) {
-	rows, err := sqlx.Query(ctx, b.db, "read", scan, []byte(name))
+	rows, err := sqldb.Query(ctx, b.db, "read", scan, []byte(name))
 	if err != nil || len(rows) == 0 {
 		return lock.Holding{}, false, wrap(err)
 	}
@@ -35,7 +35,7 @@ func (b *Backend) Holder(ctx context.Context, name string) (lock.Holding, bool, 
 // Held implements lock.Inspector.
 func (b *Backend) Held(ctx context.Context) iter.Seq2[lock.Holding, error] {
 	return func(yield func(lock.Holding, error) bool) {
-		for r, err := range sqlx.Pages(ctx, b.db, "list", scan, func(r row) string { return r.Name }) {
+		for r, err := range sqldb.Pages(ctx, b.db, "list", scan, func(r row) string { return r.Name }) {
 			if !yield(r.Holding, wrap(err)) {
 				return
 			}

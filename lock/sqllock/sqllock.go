@@ -15,7 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/onceward/onceward/internal/sqlx"
+	"github.com/onceward/onceward/internal/sqldb"
 	"github.com/onceward/onceward/internal/watchdog"
 	"github.com/onceward/onceward/lock"
 )
@@ -23,7 +23,7 @@ import (
 //go:embed statements.sql schema
 var files embed.FS
 
-var schema = sqlx.Schema{Package: "sqllock", Version: 1, Files: files}
+var schema = sqldb.Schema{Package: "sqllock", Version: 1, Files: files}
 
 const (
 	groups     = 64 // of names that share a token counter; stored format
@@ -40,7 +40,7 @@ type Config struct {
 
 // Backend is a lock.Backend and lock.Inspector. Its waiters poll. It needs no Close.
 type Backend struct {
-	db     sqlx.DB
+	db     sqldb.DB
 	logger *slog.Logger
 	swept  atomic.Pointer[time.Time]
 }
@@ -65,7 +65,7 @@ func (b *Backend) Acquire(ctx context.Context, req lock.Request) (lock.Grant, er
 	if _, err := b.db.Exec(ctx, "take", name, req.Owner, []byte(req.Holder), lease); err != nil {
 		return lock.Grant{}, wrap(err)
 	}
-	rows, err := sqlx.Query(ctx, b.db, "read", scan, name)
+	rows, err := sqldb.Query(ctx, b.db, "read", scan, name)
 	if err != nil {
 		return lock.Grant{}, wrap(err)
 	} else if len(rows) == 0 || rows[0].owner != req.Owner {
@@ -87,14 +87,14 @@ func (b *Backend) Acquire(ctx context.Context, req lock.Request) (lock.Grant, er
 
 func (b *Backend) draw(ctx context.Context, name []byte) (int64, error) {
 	group := int64(crc32.ChecksumIEEE(name) % groups)
-	if b.db.Dialect == sqlx.MySQL {
+	if b.db.Dialect == sqldb.MySQL {
 		result, err := b.db.Exec(ctx, "draw", group)
 		if err != nil {
 			return 0, wrap(err)
 		}
 		return result.LastInsertId()
 	}
-	tokens, err := sqlx.Query(ctx, b.db, "draw", sqlx.One[int64], group)
+	tokens, err := sqldb.Query(ctx, b.db, "draw", sqldb.One[int64], group)
 	if err != nil {
 		return 0, wrap(err)
 	}

@@ -17,8 +17,8 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/onceward/onceward/internal/check"
-	"github.com/onceward/onceward/internal/expiring"
 	"github.com/onceward/onceward/lock"
+	"github.com/onceward/onceward/lock/internal/expiring"
 )
 
 // Config sets up a Backend. The zero value works.

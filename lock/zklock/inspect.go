@@ -11,15 +11,15 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/onceward/onceward/internal/exchange"
-	"github.com/onceward/onceward/internal/leave"
+	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/lock"
+	"github.com/onceward/onceward/lock/internal/servercall"
 )
 
 // Holder implements lock.Inspector. The age is by the server's clock and ours.
 func (b *Backend) Holder(ctx context.Context, name string) (_ lock.Holding, _ bool, err error) {
-	defer exchange.End(nil, "zookeeper", time.Now(), &err)
-	holding, err := leave.Early(ctx, func() (lock.Holding, error) {
+	defer servercall.End(nil, "zookeeper", time.Now(), &err)
+	holding, err := ctxutil.Await(ctx, func() (lock.Holding, error) {
 		nodes, err := b.queue(b.parentOf(name))
 		for _, node := range nodes {
 			data, stat, err := b.conn.Get(node)
@@ -41,7 +41,7 @@ func (b *Backend) Holder(ctx context.Context, name string) (_ lock.Holding, _ bo
 // Held implements lock.Inspector. ZooKeeper sends all names in one reply.
 func (b *Backend) Held(ctx context.Context) iter.Seq2[lock.Holding, error] {
 	return func(yield func(lock.Holding, error) bool) {
-		parents, err := leave.Early(ctx, func() ([]string, error) {
+		parents, err := ctxutil.Await(ctx, func() ([]string, error) {
 			parents, _, err := b.conn.Children(b.cfg.Root)
 			return parents, err
 		})

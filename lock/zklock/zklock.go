@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/backoff"
-	"github.com/onceward/onceward/internal/exchange"
-	"github.com/onceward/onceward/internal/expiring"
-	"github.com/onceward/onceward/internal/leave"
+	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/lock"
+	"github.com/onceward/onceward/lock/internal/expiring"
+	"github.com/onceward/onceward/lock/internal/servercall"
 )
 
 var cleanUpPause = backoff.Policy{Min: 50 * time.Millisecond, Max: time.Second}
@@ -25,7 +25,7 @@ func (b *Backend) grant(req lock.Request, token int64) lock.Grant {
 
 // Acquire implements lock.Backend.
 func (b *Backend) Acquire(ctx context.Context, req lock.Request) (_ lock.Grant, err error) {
-	defer exchange.End(b.cfg.Observer, "zookeeper", time.Now(), &err)
+	defer servercall.End(b.cfg.Observer, "zookeeper", time.Now(), &err)
 	if session := time.Duration(b.session.Load()); req.Lease < session {
 		return lock.Grant{}, fmt.Errorf("%w: the lease is %v, and a dead holder's lock lasts for the session timeout of %v: lengthen the one or shorten the other", lock.ErrInvalid, req.Lease, session)
 	}
@@ -41,7 +41,7 @@ func (b *Backend) Acquire(ctx context.Context, req lock.Request) (_ lock.Grant, 
 
 // Renew implements lock.Backend.
 func (b *Backend) Renew(ctx context.Context, req lock.Request) (_ lock.Grant, err error) {
-	defer exchange.End(b.cfg.Observer, "zookeeper", time.Now(), &err)
+	defer servercall.End(b.cfg.Observer, "zookeeper", time.Now(), &err)
 	p, ok := b.places.Touch(keyOf(req), req.Lease, nil)
 	if !ok {
 		return lock.Grant{}, lock.ErrLeaseLost
@@ -53,7 +53,7 @@ func (b *Backend) Renew(ctx context.Context, req lock.Request) (_ lock.Grant, er
 // Release implements lock.Backend. After an error it goes on trying until the
 // node is gone, since that would otherwise last as long as the session.
 func (b *Backend) Release(ctx context.Context, req lock.Request) (err error) {
-	defer exchange.End(b.cfg.Observer, "zookeeper", time.Now(), &err)
+	defer servercall.End(b.cfg.Observer, "zookeeper", time.Now(), &err)
 	return b.leave(ctx, req)
 }
 
@@ -74,7 +74,7 @@ func (b *Backend) leave(ctx context.Context, req lock.Request) error {
 // abandon removes a node that nobody renews or waits on.
 func (b *Backend) abandon(p *place) {
 	for try := 0; ; try++ {
-		if _, err := inTurn(b.open, p, p.remove); err == nil || !backoff.Sleep(b.open, cleanUpPause.Delay(try)) {
+		if _, err := inTurn(b.open, p, p.remove); err == nil || !ctxutil.Sleep(b.open, cleanUpPause.Delay(try)) {
 			return
 		}
 	}
@@ -101,7 +101,7 @@ func (b *Backend) Wait(ctx context.Context, req lock.Request) error {
 // inTurn runs step after the earlier steps of the place. The client takes no
 // context, so a step may outlast its caller. It ends with the connection.
 func inTurn[T any](ctx context.Context, p *place, step func() (T, error)) (T, error) {
-	return leave.Early(ctx, func() (zero T, _ error) {
+	return ctxutil.Await(ctx, func() (zero T, _ error) {
 		select {
 		case p.turn <- struct{}{}:
 			defer func() { <-p.turn }()

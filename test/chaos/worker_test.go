@@ -27,7 +27,7 @@ import (
 	"github.com/onceward/onceward/dedup/redisstore"
 	"github.com/onceward/onceward/dedup/sqlstore"
 	"github.com/onceward/onceward/examples/stage"
-	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/middleware"
 )
@@ -63,7 +63,7 @@ func TestMain(m *testing.M) {
 	err := json.Unmarshal([]byte(os.Args[1]), &p)
 	if err == nil {
 		// It may start during a fault, as a real one may.
-		for err = p.work(ctx); err != nil && backoff.Sleep(ctx, time.Second); {
+		for err = p.work(ctx); err != nil && ctxutil.Sleep(ctx, time.Second); {
 			fmt.Fprintln(os.Stderr, stage.WorkerName(), "starts again after:", err)
 			err = p.work(ctx)
 		}

@@ -265,3 +265,18 @@ const (
 	exitUnknown  = 4
 	exitFindings = 5
 )
+
+// message is what inspect prints with --json.
+type message struct {
+	Scope       string    `json:"scope"`
+	ID          string    `json:"id"`
+	State       string    `json:"state"`
+	Holder      string    `json:"holder,omitempty"`
+	Since       time.Time `json:"since,omitzero"`
+	Attempt     int       `json:"attempt,omitempty"`
+	Failures    int       `json:"failures,omitempty"`
+	Interrupted bool      `json:"interrupted,omitempty"`
+	Permanent   bool      `json:"permanent,omitempty"`
+	Until       time.Time `json:"until,omitzero"`
+	Error       string    `json:"error,omitempty"`
+}

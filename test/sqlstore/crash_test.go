@@ -63,7 +63,7 @@ func crashWorker(point, dbURL, natsAddr, stream string) error {
 		return err
 	}
 	store, err := sqlstore.New(ctx, db, sqlstore.Config{Observer: func(lock.BackendEvent) {
-		if bytes.Contains(debug.Stack(), []byte("sqlx.DB.Changed")) && bytes.Contains(debug.Stack(), []byte("(*run).mark")) {
+		if bytes.Contains(debug.Stack(), []byte("sqldb.DB.Changed")) && bytes.Contains(debug.Stack(), []byte("(*run).mark")) {
 			reach("between the mark and the commit")
 			time.AfterFunc(50*time.Microsecond, func() { reach("during the commit") })
 		}

@@ -1,5 +1,5 @@
-// Package exchange ends a lock backend's call to its server.
-package exchange
+// Package servercall ends a lock backend's call to its server.
+package servercall
 
 import (
 	"errors"

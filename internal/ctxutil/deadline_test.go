@@ -1,4 +1,4 @@
-package deadline_test
+package ctxutil_test
 
 import (
 	"context"
@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/onceward/onceward/internal/deadline"
+	"github.com/onceward/onceward/internal/ctxutil"
 )
 
 func TestItEndsAsAStandardContextDoes(t *testing.T) {
@@ -20,7 +20,7 @@ func TestItEndsAsAStandardContextDoes(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				parent, cancelParent := context.WithCancelCause(t.Context())
 				defer cancelParent(nil)
-				ctx := deadline.At(parent, time.Now().Add(time.Second))
+				ctx := ctxutil.LazyDeadline(parent, time.Now().Add(time.Second))
 				defer ctx.Cancel()
 				var seen context.Context = ctx
 				if watched {

@@ -1,6 +1,6 @@
-// Package queue lines up the callers in one process that want the same key, so
+// Package keyqueue lines up the callers in one process that want the same key, so
 // that only the first of them talks to the server.
-package queue
+package keyqueue
 
 import (
 	"container/list"
@@ -10,15 +10,15 @@ import (
 	"time"
 )
 
-// Forever is the patience of a caller that waits until its context ends.
+// Forever is the maxWait of a caller that waits until its context ends.
 const Forever time.Duration = -1
 
-// ErrTaken says that the caller's patience ran out while the key was taken.
+// ErrTaken says that the caller's maxWait ran out while the key was taken.
 var ErrTaken = errors.New("taken")
 
 // Table holds a line for each key in use. The zero Table is ready. A line is as
-// long as the number of goroutines blocked in Enter. T is what a leader can
-// tell everyone behind it.
+// long as the number of goroutines blocked in Enter. T is the result that
+// a leader can share with everyone behind it.
 type Table[T any] struct {
 	mu    sync.Mutex
 	lines map[string]*Lead[T]
@@ -35,22 +35,22 @@ type Lead[T any] struct {
 }
 
 type waiter[T any] struct {
-	impatient bool // guarded by Table.mu
-	woken     chan wake[T]
+	timedOut bool // guarded by Table.mu
+	woken    chan wake[T]
 }
 
 type wake[T any] struct {
-	lead *Lead[T]
-	news *T
-	err  error
+	lead   *Lead[T]
+	result *T
+	err    error
 }
 
-// Enter returns one of three things: the lead, the news from an earlier leader,
+// Enter returns one of three things: the lead, the result that an earlier leader shared,
 // or an error (ErrTaken or the context's).
 //
-// Patience only runs out once a leader has called Taken. Until then nobody
+// maxWait only runs out once a leader has called Taken. Until then nobody
 // knows whether the key is taken, free or out of reach.
-func (t *Table[T]) Enter(ctx context.Context, key string, patience time.Duration) (*Lead[T], *T, error) {
+func (t *Table[T]) Enter(ctx context.Context, key string, maxWait time.Duration) (*Lead[T], *T, error) {
 	t.mu.Lock()
 	line := t.lines[key]
 	switch {
@@ -62,7 +62,7 @@ func (t *Table[T]) Enter(ctx context.Context, key string, patience time.Duration
 		t.lines[key] = line
 		t.mu.Unlock()
 		return line, nil, nil
-	case line.taken && patience == 0:
+	case line.taken && maxWait == 0:
 		t.mu.Unlock()
 		return nil, nil, ErrTaken
 	case line.waiters == nil:
@@ -70,15 +70,15 @@ func (t *Table[T]) Enter(ctx context.Context, key string, patience time.Duration
 	}
 	place := line.waiters.PushBack(&waiter[T]{woken: make(chan wake[T], 1)})
 	t.mu.Unlock()
-	got := line.wait(ctx, place, patience)
-	return got.lead, got.news, got.err
+	got := line.wait(ctx, place, maxWait)
+	return got.lead, got.result, got.err
 }
 
-func (l *Lead[T]) wait(ctx context.Context, place *list.Element, patience time.Duration) wake[T] {
+func (l *Lead[T]) wait(ctx context.Context, place *list.Element, maxWait time.Duration) wake[T] {
 	w := place.Value.(*waiter[T])
 	var timeout <-chan time.Time
-	if patience != Forever {
-		timeout = time.After(patience)
+	if maxWait != Forever {
+		timeout = time.After(maxWait)
 	}
 	for {
 		select {
@@ -88,7 +88,7 @@ func (l *Lead[T]) wait(ctx context.Context, place *list.Element, patience time.D
 		case <-ctx.Done():
 		}
 		l.table.mu.Lock()
-		w.impatient = true
+		w.timedOut = true
 		switch {
 		case len(w.woken) > 0:
 		case ctx.Err() != nil:
@@ -122,25 +122,25 @@ func (l *Lead[T]) Taken() {
 	l.taken = true
 	for place := l.first(); place != nil; {
 		next := place.Next()
-		if place.Value.(*waiter[T]).impatient {
+		if place.Value.(*waiter[T]).timedOut {
 			l.wake(place, wake[T]{err: ErrTaken})
 		}
 		place = next
 	}
 }
 
-// Leave gives up the lead. With news, every waiter gets it and the line ends.
+// Leave gives up the lead. With a result, every waiter gets it and the line ends.
 // Without, the first waiter leads.
-func (l *Lead[T]) Leave(news *T) {
+func (l *Lead[T]) Leave(result *T) {
 	l.table.mu.Lock()
 	defer l.table.mu.Unlock()
-	if first := l.first(); first != nil && news == nil {
+	if first := l.first(); first != nil && result == nil {
 		l.taken = false
 		l.wake(first, wake[T]{lead: l})
 		return
 	}
 	for place := l.first(); place != nil; place = l.first() {
-		l.wake(place, wake[T]{news: news})
+		l.wake(place, wake[T]{result: result})
 	}
 	delete(l.table.lines, l.key)
 }

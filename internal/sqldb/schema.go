@@ -1,4 +1,4 @@
-package sqlx
+package sqldb
 
 import (
 	"context"

@@ -1,6 +1,6 @@
-// Package sqlx is how the SQL store and the SQL locks talk to PostgreSQL, MySQL,
+// Package sqldb is how the SQL store and the SQL locks talk to PostgreSQL, MySQL,
 // MariaDB and SQLite, through whichever driver the user has opened.
-package sqlx
+package sqldb
 
 import (
 	"cmp"
@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/lock"
 )
 
@@ -112,7 +113,7 @@ var conflictPause = backoff.Policy{Min: time.Millisecond, Max: 50 * time.Millise
 // of another: a deadlock, a serialization failure, or SQLite's one writer.
 func retry(ctx context.Context, run func() error) error {
 	for try := 0; ; try++ {
-		if err := run(); !conflict(err) || !backoff.Sleep(ctx, conflictPause.Delay(try)) {
+		if err := run(); !conflict(err) || !ctxutil.Sleep(ctx, conflictPause.Delay(try)) {
 			return err
 		}
 	}

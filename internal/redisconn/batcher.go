@@ -1,4 +1,4 @@
-package redisx
+package redisconn
 
 import (
 	"context"
@@ -38,13 +38,13 @@ type op struct {
 	err     error // set by the sender
 }
 
-// heedAfter is how long a caller waits for its batch alone, before it also watches
+// watchContextAfter is how long a caller waits for its batch alone, before it also watches
 // its context. That costs more than the rest of a call, and is seldom needed.
-const heedAfter = 10 * time.Millisecond
+const watchContextAfter = 10 * time.Millisecond
 
 type batch struct {
 	ops   []*op
-	soon  chan struct{} // closed when it is done, or after heedAfter
+	soon  chan struct{} // closed when it is done, or after watchContextAfter
 	timer *time.Timer
 	done  chan struct{}
 	ended atomic.Bool
@@ -52,7 +52,7 @@ type batch struct {
 
 func newBatch() *batch {
 	b := &batch{soon: make(chan struct{}), done: make(chan struct{})}
-	b.timer = time.AfterFunc(heedAfter, func() { close(b.soon) })
+	b.timer = time.AfterFunc(watchContextAfter, func() { close(b.soon) })
 	return b
 }
 
@@ -64,9 +64,9 @@ func (b *batch) end() {
 	}
 }
 
-// lane queues the commands for one primary. A command goes out at once if a
+// batcher queues the commands for one primary. A command goes out at once if a
 // sender is free. Those that arrive while none is share the next pipeline.
-type lane struct {
+type batcher struct {
 	pipe *Pipe
 
 	mu      sync.Mutex // guards the fields below
@@ -75,25 +75,25 @@ type lane struct {
 	sent    time.Time // when the latest pipeline started
 }
 
-func (l *lane) do(o *op) error {
-	l.mu.Lock()
-	if n := len(l.queue); n == 0 || len(l.queue[n-1].ops) == maxBatch {
+func (q *batcher) do(o *op) error {
+	q.mu.Lock()
+	if n := len(q.queue); n == 0 || len(q.queue[n-1].ops) == maxBatch {
 		if n == maxQueued {
-			l.queue = slices.DeleteFunc(l.queue, (*batch).abandoned)
+			q.queue = slices.DeleteFunc(q.queue, (*batch).abandoned)
 		}
-		if len(l.queue) == maxQueued {
-			l.mu.Unlock()
+		if len(q.queue) == maxQueued {
+			q.mu.Unlock()
 			return errOverloaded
 		}
-		l.queue = append(l.queue, newBatch())
+		q.queue = append(q.queue, newBatch())
 	}
-	b := l.queue[len(l.queue)-1]
+	b := q.queue[len(q.queue)-1]
 	b.ops = append(b.ops, o)
-	if l.senders < eagerSenders || l.senders < maxSenders && time.Since(l.sent) >= spacing {
-		l.senders++
-		go l.drain(l.shift())
+	if q.senders < eagerSenders || q.senders < maxSenders && time.Since(q.sent) >= spacing {
+		q.senders++
+		go q.drain(q.shift())
 	}
-	l.mu.Unlock()
+	q.mu.Unlock()
 
 	if <-b.soon; b.ended.Load() {
 		return o.err
@@ -111,9 +111,9 @@ func (b *batch) abandoned() bool {
 }
 
 // drain sends pipelines until the queue is empty.
-func (l *lane) drain(b *batch) {
+func (q *batcher) drain(b *batch) {
 	var live []*op
-	for ; b != nil; b = l.next() {
+	for ; b != nil; b = q.next() {
 		live = slices.Grow(live[:0], len(b.ops))
 		for _, o := range b.ops {
 			if o.err = o.ctx.Err(); o.err == nil {
@@ -121,27 +121,27 @@ func (l *lane) drain(b *batch) {
 			}
 		}
 		if len(live) > 0 {
-			l.pipe.send(live)
+			q.pipe.send(live)
 		}
 		b.end()
 	}
 }
 
-func (l *lane) next() *batch {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.queue) == 0 {
-		l.senders--
+func (q *batcher) next() *batch {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.queue) == 0 {
+		q.senders--
 		return nil
 	}
-	return l.shift()
+	return q.shift()
 }
 
-// shift needs l.mu.
-func (l *lane) shift() *batch {
-	b := l.queue[0]
-	l.sent = time.Now()
-	l.queue = slices.Delete(l.queue, 0, 1)
+// shift needs q.mu.
+func (q *batcher) shift() *batch {
+	b := q.queue[0]
+	q.sent = time.Now()
+	q.queue = slices.Delete(q.queue, 0, 1)
 	return b
 }
 

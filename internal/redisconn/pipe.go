@@ -1,6 +1,6 @@
-// Package redisx is how the Redis store and the Redis locks talk to the server:
+// Package redisconn is how the Redis store and the Redis locks talk to the server:
 // shared pipelines, replica confirmation, scripts and server checks.
-package redisx
+package redisconn
 
 import (
 	"cmp"
@@ -38,11 +38,11 @@ type Pipe struct {
 	client  redis.UniversalClient
 	cluster *redis.ClusterClient // nil unless client is one
 	cfg     Config
-	single  lane
+	single  batcher
 
-	// A Cluster has a lane for each primary, so that one which hangs does not
+	// A Cluster has a batcher for each primary, so that one which hangs does not
 	// hold up the renewals on the others.
-	lanes sync.Map // address -> *lane
+	batchers sync.Map // address -> *batcher
 }
 
 // New returns a Pipe. It does not contact the server.
@@ -77,20 +77,20 @@ func New(client redis.UniversalClient, cfg Config) (*Pipe, error) {
 // cmd may be read after nil, redis.Nil or ErrUnconfirmed. After any other error
 // it may be in use still, and may yet be executed.
 func (p *Pipe) Do(ctx context.Context, key string, cmd redis.Cmder, confirm bool) error {
-	l := &p.single
+	q := &p.single
 	if p.cluster != nil {
 		primary, err := p.cluster.MasterForKey(ctx, key)
 		if err != nil {
 			return err
 		}
 		addr := primary.Options().Addr
-		known, ok := p.lanes.Load(addr)
+		known, ok := p.batchers.Load(addr)
 		if !ok {
-			known, _ = p.lanes.LoadOrStore(addr, &lane{pipe: p})
+			known, _ = p.batchers.LoadOrStore(addr, &batcher{pipe: p})
 		}
-		l = known.(*lane)
+		q = known.(*batcher)
 	}
-	return l.do(&op{ctx: ctx, key: key, cmd: cmd, confirm: confirm && p.cfg.Replicas > 0})
+	return q.do(&op{ctx: ctx, key: key, cmd: cmd, confirm: confirm && p.cfg.Replicas > 0})
 }
 
 // Script is a Lua script and its hash.

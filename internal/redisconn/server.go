@@ -1,4 +1,4 @@
-package redisx
+package redisconn
 
 import (
 	"context"
@@ -13,7 +13,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/onceward/onceward/internal/leave"
+	"github.com/onceward/onceward/internal/ctxutil"
 )
 
 // checkTimeout bounds Check.
@@ -31,7 +31,7 @@ func Check(client redis.UniversalClient, logger *slog.Logger) error {
 	if _, ok := client.(*redis.Ring); ok {
 		logger.Warn("onceward: a redis.Ring moves keys when a shard fails, and forgets marks and locks; use a Cluster")
 	}
-	servers, err := leave.Early(ctx, func() ([]Server, error) { return Servers(ctx, client) })
+	servers, err := ctxutil.Await(ctx, func() ([]Server, error) { return Servers(ctx, client) })
 	_, refused := errors.AsType[redis.Error](err)
 	switch {
 	case redis.IsAuthError(err):
@@ -99,14 +99,14 @@ func Servers(ctx context.Context, client redis.UniversalClient) ([]Server, error
 func Scan(ctx context.Context, client redis.UniversalClient, prefix string) iter.Seq2[[]string, error] {
 	match := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`).Replace(prefix) + "*"
 	return func(yield func([]string, error) bool) {
-		nodes, err := leave.Early(ctx, func() ([]redis.Cmdable, error) { return primaries(ctx, client) })
+		nodes, err := ctxutil.Await(ctx, func() ([]redis.Cmdable, error) { return primaries(ctx, client) })
 		if err != nil {
 			yield(nil, err)
 			return
 		}
 		for _, node := range nodes {
 			for cursor, more := uint64(0), true; more; more = cursor != 0 {
-				cmd, err := leave.Early(ctx, func() (*redis.ScanCmd, error) {
+				cmd, err := ctxutil.Await(ctx, func() (*redis.ScanCmd, error) {
 					cmd := node.Scan(ctx, cursor, match, 1000)
 					return cmd, cmd.Err()
 				})
