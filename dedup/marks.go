@@ -5,8 +5,8 @@ import (
 	"iter"
 )
 
-// Marks is plain storage for records, which is all that WithLock needs beside
-// a lock. The rules for a Store's methods hold here too.
+// Marks is plain storage for records, which is all that FromMarks and WithLock
+// need. The rules for a Store's methods hold here too.
 type Marks interface {
 	// Load returns the latest record, with its Lease and Retention counted down
 	// by the store's clock. An expired record is Absent.

@@ -31,7 +31,8 @@ type Record struct {
 	// Kept is set only when Done.
 	Kept Kept
 
-	// Lease is how long from now the claim holds, while Running.
+	// Lease is how long from now the claim holds, while Running. While Released,
+	// it is how much is left of the backoff.
 	Lease time.Duration
 	// Retention is how long the record stays beyond that. It is negative for a
 	// record that has been edited to have no expiry.
@@ -46,7 +47,8 @@ type Record struct {
 type History struct {
 	// Attempts is how many runs have started.
 	Attempts int
-	// Failures is how many of them failed through a fault of their own.
+	// Failures is how many of them count against the message, because they failed
+	// through a fault of their own.
 	Failures int
 	// Takeovers is how many claims ran out without a release.
 	Takeovers int
@@ -56,6 +58,17 @@ type History struct {
 	Permanent bool
 	// Note is up to 1,024 bytes from the last release: as a rule, its error.
 	Note string
+	// Cursor is set in the one record that a scheduled job keeps of its progress.
+	// With a store that drops it, the scheduler writes it into Note instead.
+	Cursor Cursor
+}
+
+// Cursor is how far a scheduled job has come. The zero value is none.
+type Cursor struct {
+	// Tick is the scheduled time of its latest tick, in Unix nanoseconds.
+	Tick int64
+	// Unfinished says that this tick has begun and has not ended.
+	Unfinished bool
 }
 
 // Kept is what a success leaves for its duplicates. Empty means none.
@@ -70,6 +83,9 @@ type Kept struct {
 func (r Record) ClaimedBy(c Claim) Record {
 	if r.State == Running && r.Owner == c.Owner {
 		r.Lease, r.Retention = c.Lease, c.Retention
+		if c.IfExpired != nil {
+			r.History = *c.IfExpired
+		}
 		return r
 	}
 	history := r.History
@@ -92,5 +108,5 @@ func (c Completion) Record() Record {
 
 // Record returns the record that the release stores.
 func (r Release) Record() Record {
-	return Record{State: Released, Holder: r.Holder, Since: time.Now(), History: r.History, Retention: r.Retention}
+	return Record{State: Released, Holder: r.Holder, Since: time.Now(), History: r.History, Lease: r.Backoff, Retention: r.Retention}
 }

@@ -1,5 +1,5 @@
 // Package dedup defines how a guard remembers messages: the Store contract, and
-// WithLock, which makes a Store out of any lock backend and a place for marks.
+// FromMarks and WithLock, which make a Store out of plain storage for records.
 //
 // Programs only pass a Store to middleware.New. The other types are for people
 // who write a store, and who can check it with package storetest.
@@ -16,10 +16,15 @@ import (
 // call may be repeated, also after it took effect. Time is measured by the
 // store's own clock. A record that cannot be read is an error, never Absent or
 // Done.
+//
+// Three parts of the contract are optional. A store that leaves them out works,
+// at the cost that each field names: Release.Backoff, Claim.IfExpired and
+// History.Cursor.
 type Store interface {
 	// Claim answers Duplicate if the message is done, Busy if another owner's
-	// lease holds, and else Acquired, having stored Record.ClaimedBy. An owner
-	// that finds its own claim has acquired it, with the lease started afresh.
+	// lease holds or a backoff is to be respected, and else Acquired, having
+	// stored Record.ClaimedBy. An owner that finds its own claim has acquired it,
+	// with the lease started afresh.
 	Claim(ctx context.Context, c Claim) (Answer, error)
 	// Renew starts the lease afresh. It returns lock.ErrLeaseLost if the record
 	// is no longer this owner's claim.
@@ -28,8 +33,8 @@ type Store interface {
 	// is longer. It does so whoever holds the claim, because the effect has
 	// happened. If two completions keep something, the first stays.
 	Complete(ctx context.Context, c Completion) error
-	// Release ends the claim, and keeps its History for the retention. It does
-	// nothing if the record is no longer this owner's claim.
+	// Release ends the claim, and keeps its History for the backoff and then the
+	// retention. It does nothing if the record is no longer this owner's claim.
 	Release(ctx context.Context, r Release) error
 }
 
@@ -52,6 +57,13 @@ type Claim struct {
 	Lease time.Duration
 	// Retention is how long the record is kept once the claim has ended.
 	Retention time.Duration
+	// RespectBackoff makes the answer Busy until the last Release.Backoff has passed.
+	RespectBackoff bool
+	// IfExpired, if set by an owner that already has the claim, replaces the
+	// record's History: it is what a successor finds if the claim runs out. The
+	// guard uses it to count a crash against the one message that can have caused
+	// it. With a store that ignores it, every takeover after the second counts.
+	IfExpired *History
 }
 
 // Verdict is the gist of an Answer. The zero value is none of the three.
@@ -60,7 +72,8 @@ type Verdict int
 const (
 	// Acquired says that the caller may run the message.
 	Acquired Verdict = iota + 1
-	// Busy says that another owner is running it, and may yet fail.
+	// Busy says that another owner is running it, and may yet fail, or that it
+	// has failed and its backoff has not passed.
 	Busy
 	// Duplicate says that it has succeeded.
 	Duplicate
@@ -71,8 +84,11 @@ type Answer struct {
 	Verdict Verdict
 	// Lease, if Acquired, is how long the claim holds from the start of the call.
 	Lease time.Duration
-	// History, if Acquired, includes this attempt.
+	// History, if Acquired, includes this attempt. It is also set with Backoff.
 	History History
+	// Backoff, if Busy, is how much is left of the last Release.Backoff. It is zero
+	// if the message is busy because it is running.
+	Backoff time.Duration
 	// TookOver, if Acquired, says that this call replaced a claim that ran out.
 	TookOver bool
 	// Kept, if Duplicate, is what the success left behind.
@@ -96,4 +112,7 @@ type Release struct {
 	Claim
 	// History is what the next claim starts from.
 	History History
+	// Backoff is how long to turn away claims that have RespectBackoff. With a
+	// store that ignores it, only the instance that saw the failure waits.
+	Backoff time.Duration
 }

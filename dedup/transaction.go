@@ -19,36 +19,21 @@ type Transaction interface {
 	Seal() bool
 	// Commit takes the place of Store.Complete if it was begun. It checks the
 	// owner, writes the mark and commits. An error says that the commit is not
-	// known to have happened. One that wraps lock.ErrInvalid is permanent.
+	// known to have happened. One that wraps lock.ErrInvalid is permanent, and one
+	// that wraps lock.ErrUnavailable or lock.ErrLeaseLost does not count against
+	// the message.
 	Commit(ctx context.Context, c Completion) error
 	// Close is always called last, and may be called again. It rolls back what
 	// was not committed.
 	Close()
 }
 
-// Prepare passes on the transactions of marks that have them.
-func (s *steps) Prepare(ctx context.Context, c Claim) (Transaction, error) {
-	transactor, ok := s.marks.(Transactor)
-	if !ok {
-		return nil, nil
-	}
-	tx, err := transactor.Prepare(ctx, c)
-	if tx == nil || err != nil {
-		return nil, err
-	}
-	return unlocking{tx, s}, nil
-}
-
-// unlocking frees the lock after the commit.
-type unlocking struct {
-	Transaction
-	steps *steps
-}
-
-func (u unlocking) Commit(ctx context.Context, c Completion) error {
-	err := u.Transaction.Commit(ctx, c)
-	if err == nil {
-		u.steps.unlock(ctx, c.Claim)
-	}
-	return err
+// TransientChecker is a Transaction that can tell trouble in its database from a
+// fault of the message.
+type TransientChecker interface {
+	// IsTransient reports whether the error that a handler returned comes from an
+	// outage, a full server, a deadlock or a serialization failure in this
+	// transaction. Such a run is retried and does not count against the message.
+	// It is called after Seal and before Close.
+	IsTransient(err error) bool
 }

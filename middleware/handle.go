@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/internal/turn"
 	"github.com/onceward/onceward/internal/watchdog"
 )
@@ -28,6 +29,8 @@ type run struct {
 func (r *run) Value(key any) any {
 	if key == (turn.Key{}) {
 		return &r.turn
+	} else if key == (ctxutil.TransactionKey{}) {
+		return nil
 	}
 	return r.Context.Value(key)
 }

@@ -63,7 +63,7 @@ func replace(s *session, args keyArgs, force bool, next dedup.Record) error {
 	marks, e, err := args.load(s)
 	for start := time.Now(); err == nil; time.Sleep(20 * time.Millisecond) {
 		was, done := describe(e), e.State == next.State
-		if !done && (e.Lease == 0 || force) {
+		if !done && (!isRunning(e.Record) || force) {
 			done, err = call(s, func(ctx context.Context) (bool, error) {
 				return marks.Swap(ctx, dedup.Swap{Key: e.Key, Old: e.Record, New: next})
 			})

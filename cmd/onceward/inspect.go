@@ -48,8 +48,12 @@ type message struct {
 	Permanent   bool      `json:"permanent,omitempty"`
 	// Until is the end of a running message's lease, or else of its record.
 	Until time.Time `json:"until,omitzero"`
-	Error string    `json:"error,omitempty"`
+	// RetryAt is the end of a failed message's backoff.
+	RetryAt time.Time `json:"retry_at,omitzero"`
+	Error   string    `json:"error,omitempty"`
 }
+
+func isRunning(r dedup.Record) bool { return r.State == dedup.Running && r.Lease > 0 }
 
 func describe(e dedup.Entry) message {
 	h := e.History
@@ -57,16 +61,19 @@ func describe(e dedup.Entry) message {
 		Scope: e.Scope, ID: text.ID(e.ID), State: "unknown", Holder: text.Line(e.Holder), Since: e.Since.UTC(),
 		Attempt: h.Attempts, Failures: h.Failures, Interrupted: h.Interrupted, Permanent: h.Permanent, Error: text.Line(h.Note),
 	}
-	left := e.Retention
+	left := e.Lease + e.Retention
 	switch {
 	case e.State == dedup.Done:
 		m.State = "done"
-	case e.Lease > 0:
+	case isRunning(e.Record):
 		m.State, left = "running", e.Lease
 	case e.State == dedup.Running:
 		m.State, m.Interrupted, m.Error = "failed", true, "its holder stopped renewing the claim"
 	case e.State == dedup.Released:
 		m.State = "failed"
+		if e.Lease > 0 {
+			m.RetryAt = time.Now().Add(e.Lease).UTC().Truncate(time.Second)
+		}
 	}
 	if left > 0 {
 		m.Until = time.Now().Add(left).UTC().Truncate(time.Second)
@@ -84,7 +91,8 @@ func (m message) cells() [][2]string {
 	}
 	return [][2]string{
 		{"id", m.ID}, {"state", m.State}, {"holder", m.Holder}, {"since", when(m.Since)}, {"attempt", count(m.Attempt)},
-		{"failures", count(m.Failures)}, {"flags", strings.Join(flags, ",")}, {"until", when(m.Until)}, {"error", m.Error},
+		{"failures", count(m.Failures)}, {"flags", strings.Join(flags, ",")}, {"until", when(m.Until)}, {"retry", when(m.RetryAt)},
+		{"error", m.Error},
 	}
 }
 

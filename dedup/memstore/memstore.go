@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/dedup"
-	"github.com/onceward/onceward/internal/nolock"
 )
 
 // minSweep is the size below which expired records are left in place.
@@ -38,7 +37,7 @@ type entry struct {
 // New returns an empty Store.
 func New() *Store {
 	s := &Store{records: map[dedup.Key]entry{}, sweepAt: minSweep}
-	s.steps = nolock.Store(s)
+	s.steps = dedup.FromMarks(s)
 	return s
 }
 

@@ -11,10 +11,10 @@ import (
 
 func TestContract(t *testing.T) {
 	t.Parallel()
-	storetest.Run(t, memstore.New(), storetest.Config{})
+	storetest.Run(t, memstore.New(), storetest.Config{Optional: true})
 }
 
 func TestContractWithLock(t *testing.T) {
 	t.Parallel()
-	storetest.Run(t, dedup.WithLock(memlock.New(), memstore.New()), storetest.Config{})
+	storetest.Run(t, dedup.WithLock(memlock.New(), memstore.New()), storetest.Config{Optional: true})
 }

@@ -18,7 +18,8 @@ import (
 //	d1 <fingerprint in hex> <result>
 //	h1 <owner> <retention> <since> <attempts> <failures> <takeovers> <flags> <length of holder> <holder><note>
 //
-// A released claim has the form of a held one, with no owner.
+// A released claim has the form of a held one, with no owner. In a job's cursor,
+// which has flagCursor, the tick and a space come before the holder.
 const (
 	plainDone  = "1"
 	keptPrefix = "d1 "
@@ -26,6 +27,9 @@ const (
 
 	flagInterrupted = 1
 	flagPermanent   = 2
+	flagCursor      = 4
+	flagUnfinished  = 8
+	allFlags        = 15
 )
 
 func keyOf(k dedup.Key) string {
@@ -54,6 +58,12 @@ func encode(r dedup.Record) string {
 	if h.Permanent {
 		flags |= flagPermanent
 	}
+	if h.Cursor != (dedup.Cursor{}) {
+		flags |= flagCursor
+	}
+	if h.Cursor.Unfinished {
+		flags |= flagUnfinished
+	}
 	b := append(make([]byte, 0, 160), heldPrefix...)
 	if r.State == dedup.Running {
 		b = append(b, r.Owner...)
@@ -63,6 +73,9 @@ func encode(r dedup.Record) string {
 		int64(h.Attempts), int64(h.Failures), int64(h.Takeovers), flags, int64(len(r.Holder)),
 	} {
 		b = strconv.AppendInt(append(b, ' '), n, 10)
+	}
+	if flags&flagCursor != 0 {
+		b = strconv.AppendInt(append(b, ' '), h.Cursor.Tick, 10)
 	}
 	return string(append(append(append(b, ' '), r.Holder...), h.Note...))
 }
@@ -115,7 +128,18 @@ func decodeHeld(s string) (dedup.Record, bool) {
 		n[i] = int64(value)
 	}
 	retention, flags, holderLen, tail := n[0], n[5], n[6], fields[8]
-	if retention > 2*check.Century.Milliseconds() || flags > flagInterrupted|flagPermanent || holderLen > int64(len(tail)) {
+	var cursor dedup.Cursor
+	if flags&flagCursor != 0 {
+		digits, rest, found := strings.Cut(tail, " ")
+		tick, err := strconv.ParseInt(digits, 10, 64)
+		if err != nil || !found {
+			return dedup.Record{}, false
+		}
+		cursor, tail = dedup.Cursor{Tick: tick, Unfinished: flags&flagUnfinished != 0}, rest
+	} else if flags&flagUnfinished != 0 {
+		return dedup.Record{}, false
+	}
+	if retention > 2*check.Century.Milliseconds() || flags > allFlags || holderLen > int64(len(tail)) {
 		return dedup.Record{}, false
 	}
 	r := dedup.Record{
@@ -124,6 +148,7 @@ func decodeHeld(s string) (dedup.Record, bool) {
 		History: dedup.History{
 			Attempts: int(n[2]), Failures: int(n[3]), Takeovers: int(n[4]),
 			Interrupted: flags&flagInterrupted != 0, Permanent: flags&flagPermanent != 0, Note: tail[holderLen:],
+			Cursor: cursor,
 		},
 	}
 	if r.Owner == "" {

@@ -33,7 +33,7 @@ func (s *Store) Load(ctx context.Context, key dedup.Key) (dedup.Record, error) {
 	if err != nil || r.State == dedup.Absent {
 		return dedup.Record{}, wrap(err)
 	}
-	if r.State == dedup.Running {
+	if r.State != dedup.Done {
 		r.Lease = max(0, left-r.Retention)
 	}
 	r.Retention = left - r.Lease

@@ -100,8 +100,9 @@ func (s *Store) Claim(ctx context.Context, c dedup.Claim) (dedup.Answer, error) 
 func (s *Store) takeOver(ctx context.Context, key string, c dedup.Claim, found dedup.Record) (dedup.Answer, error) {
 	highest := int64(anyTTL)
 	foreign := found.State == dedup.Running && found.Owner != c.Owner
-	if foreign {
-		// The lease has run out once only the retention is left of the TTL.
+	backoffApplies := found.State == dedup.Released && c.RespectBackoff
+	if foreign || backoffApplies {
+		// A lease or a backoff has run out once only the retention is left of the TTL.
 		highest = watchdog.Millis(found.Retention)
 	}
 	next := found.ClaimedBy(c)
@@ -109,10 +110,24 @@ func (s *Store) takeOver(ctx context.Context, key string, c dedup.Claim, found d
 	if err != nil {
 		return dedup.Answer{}, wrap(err)
 	}
-	if !swapped {
+	if !swapped && backoffApplies {
+		return s.backoffLeft(ctx, c.Key)
+	} else if !swapped {
 		return dedup.Answer{Verdict: dedup.Busy}, nil
 	}
 	return dedup.Answer{Verdict: dedup.Acquired, Lease: c.Lease, History: next.History, TookOver: foreign}, nil
+}
+
+// backoffLeft answers a claim that could not replace a released record.
+func (s *Store) backoffLeft(ctx context.Context, key dedup.Key) (dedup.Answer, error) {
+	r, err := s.Load(ctx, key)
+	if err != nil {
+		return dedup.Answer{}, err
+	}
+	if r.State == dedup.Released && r.Lease > 0 {
+		return dedup.Answer{Verdict: dedup.Busy, Backoff: r.Lease, History: r.History}, nil
+	}
+	return dedup.Answer{Verdict: dedup.Busy}, nil
 }
 
 // Renew implements dedup.Store.

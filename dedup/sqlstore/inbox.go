@@ -13,7 +13,6 @@ import (
 	"github.com/onceward/onceward/internal/backoff"
 	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/internal/sqldb"
-	"github.com/onceward/onceward/internal/turn"
 	"github.com/onceward/onceward/lock"
 )
 
@@ -23,8 +22,8 @@ import (
 //
 // Do not commit it or roll it back yourself: that is a permanent failure.
 func Tx(ctx context.Context) (*sql.Tx, error) {
-	r, ok := ctx.Value(runKey{}).(*run)
-	if !ok || r.turn != turn.From(ctx) { // An inner guard's mark would not wait for an outer one's commit.
+	r, ok := ctx.Value(ctxutil.TransactionKey{}).(*run)
+	if !ok {
 		return nil, errors.New("sqlstore: Tx needs the context of a handler whose guard has a sqlstore: pass that context on, or give middleware.New this store")
 	}
 	r.mu.Lock()
@@ -40,13 +39,10 @@ func Tx(ctx context.Context) (*sql.Tx, error) {
 	return r.tx, nil
 }
 
-type runKey struct{}
-
 // run is one run of a handler, and its dedup.Transaction.
 type run struct {
 	store *Store
 	claim dedup.Claim
-	turn  *turn.Turn
 	close sync.Once
 
 	mu     sync.Mutex // guards the fields below
@@ -66,8 +62,7 @@ func (s *Store) Prepare(ctx context.Context, c dedup.Claim) (dedup.Transaction, 
 }
 
 func (r *run) Bind(ctx context.Context) context.Context {
-	r.turn = turn.From(ctx)
-	return context.WithValue(ctx, runKey{}, r)
+	return context.WithValue(ctx, ctxutil.TransactionKey{}, r)
 }
 
 func (r *run) begin(ctx context.Context) error {

@@ -14,7 +14,6 @@ import (
 	"sync"
 
 	"github.com/onceward/onceward/dedup"
-	"github.com/onceward/onceward/internal/nolock"
 	"github.com/onceward/onceward/internal/sqldb"
 	"github.com/onceward/onceward/lock"
 )
@@ -63,7 +62,7 @@ func New(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	s := &Store{pool: db, db: opened, cfg: cfg, renewer: renewer{pool: db, db: opened, turn: make(chan struct{}, 1)}}
-	s.steps = nolock.Store(s)
+	s.steps = dedup.FromMarks(s)
 	if opened.Dialect == sqldb.SQLite {
 		s.writer = make(chan struct{}, 1)
 	}

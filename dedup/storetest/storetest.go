@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"maps"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,6 +26,9 @@ type Config struct {
 	// Lease is used by the checks that wait for one to run out, and they take a
 	// few times as long. Default 2 s.
 	Lease time.Duration
+	// Optional also checks the parts of the contract that a store may leave out:
+	// Release.Backoff, Claim.IfExpired and History.Cursor.
+	Optional bool
 }
 
 // patience bounds the wait for something that must happen.
@@ -35,7 +39,7 @@ const patience = 30 * time.Second
 func Run(t *testing.T, store dedup.Store, cfg Config) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	for name, check := range map[string]func(suite){
+	checks := map[string]func(suite){
 		"a claim is busy until it is done":        suite.busyThenDone,
 		"an owner finds its own claim":            suite.ownClaim,
 		"a release keeps the history":             suite.history,
@@ -47,7 +51,11 @@ func Run(t *testing.T, store dedup.Store, cfg Config) {
 		"the first kept result stays":             suite.kept,
 		"one of many contenders acquires":         suite.contention,
 		"a cancelled claim is not taken for done": suite.cancelled,
-	} {
+	}
+	if cfg.Optional {
+		maps.Copy(checks, optionalChecks)
+	}
+	for name, check := range checks {
 		wg.Go(func() {
 			t.Run(name, func(t *testing.T) {
 				check(suite{T: t, store: store, scope: "t" + identity.Owner(), short: cmp.Or(cfg.Lease, 2*time.Second)})

@@ -145,6 +145,11 @@ type filling struct {
 	store *store
 }
 
+func (f filling) IsTransient(err error) bool {
+	checker, ok := f.Transaction.(dedup.TransientChecker)
+	return ok && checker.IsTransient(err)
+}
+
 func (f filling) Commit(ctx context.Context, c dedup.Completion) error {
 	err := f.Transaction.Commit(ctx, c)
 	if err == nil {

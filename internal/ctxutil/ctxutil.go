@@ -53,3 +53,8 @@ func Await[T any](ctx context.Context, fn func() (T, error)) (T, error) {
 		return zero, ctx.Err()
 	}
 }
+
+// TransactionKey is the context key under which this module's stores bind a
+// handler's transaction. Every guard hides it from the handlers that it starts,
+// because an inner guard's mark would not wait for an outer guard's commit.
+type TransactionKey struct{}

@@ -54,8 +54,11 @@ func TestContract(t *testing.T) {
 		store := open(t, client, redisstore.Config{Replicas: replicas, ReplicaTimeout: 4 * time.Second})
 		backend, err := redislock.New(client, redislock.Config{Replicas: replicas, ReplicaTimeout: 4 * time.Second})
 		require.NoError(t, err)
-		t.Run("store", func(t *testing.T) { t.Parallel(); storetest.Run(t, store, storetest.Config{}) })
-		t.Run("WithLock", func(t *testing.T) { t.Parallel(); storetest.Run(t, dedup.WithLock(backend, store), storetest.Config{}) })
+		t.Run("store", func(t *testing.T) { t.Parallel(); storetest.Run(t, store, storetest.Config{Optional: true}) })
+		t.Run("WithLock", func(t *testing.T) {
+			t.Parallel()
+			storetest.Run(t, dedup.WithLock(backend, store), storetest.Config{Optional: true})
+		})
 	}
 	for name, test := range map[string]func(*testing.T){
 		"single":                func(t *testing.T) { check(t, testserver.RedisClient(t, testserver.Redis(t).Addr), 0) },

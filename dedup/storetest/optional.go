@@ -1,0 +1,81 @@
+package storetest
+
+import (
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/onceward/onceward/dedup"
+)
+
+// optionalChecks run with Config.Optional.
+var optionalChecks = map[string]func(suite){
+	"a backoff turns away those who respect it": suite.backoffIsReported,
+	"a record outlasts its backoff":             suite.backoffEnds,
+	"an expiry leaves the history asked for":    suite.ifExpired,
+	"a cursor is kept":                          suite.cursor,
+}
+
+func (s suite) releaseWithBackoff(c dedup.Claim, h dedup.History, backoff time.Duration) {
+	s.Helper()
+	require.NoError(s, s.store.Release(s.Context(), dedup.Release{Claim: c, History: h, Backoff: backoff}))
+}
+
+func (s suite) respectful(id string) dedup.Claim {
+	c := s.owner(id)
+	c.RespectBackoff = true
+	return c
+}
+
+func (s suite) backoffIsReported() {
+	a, h := s.respectful("m"), dedup.History{Attempts: 1, Failures: 1, Note: "declined"}
+	s.claim(a, dedup.Acquired)
+	assert.Zero(s, s.claim(s.respectful("m"), dedup.Busy).Backoff, "it is running")
+	s.releaseWithBackoff(a, h, 20*time.Minute)
+	answer := s.claim(s.respectful("m"), dedup.Busy)
+	assert.InDelta(s, 20*time.Minute, answer.Backoff, float64(2*patience))
+	assert.Equal(s, h, answer.History)
+
+	plain := s.owner("m")
+	s.claim(plain, dedup.Acquired)
+	s.release(plain, h)
+	s.claim(s.respectful("m"), dedup.Acquired)
+}
+
+func (s suite) backoffEnds() {
+	a := s.owner("m")
+	a.Retention = 3 * s.short
+	backoff := a.Retention + s.short/2
+	s.claim(a, dedup.Acquired)
+	start := time.Now()
+	s.releaseWithBackoff(a, dedup.History{Attempts: 1, Failures: 1}, backoff)
+	assert.Equal(s, dedup.History{Attempts: 2, Failures: 1}, s.await(s.respectful("m"), dedup.Busy).History)
+	assert.GreaterOrEqual(s, time.Since(start), backoff*9/10, "the backoff ended early")
+}
+
+func (s suite) ifExpired() {
+	a := s.brief("m")
+	s.claim(a, dedup.Acquired)
+	a.IfExpired = &dedup.History{Attempts: 1, Failures: 1, Note: "it died"}
+	for range 2 {
+		assert.Equal(s, *a.IfExpired, s.claim(a, dedup.Acquired).History)
+	}
+	a.IfExpired = nil
+	require.NoError(s, s.renew(a))
+	want := dedup.History{Attempts: 2, Failures: 1, Takeovers: 1, Interrupted: true, Note: "it died"}
+	assert.Equal(s, want, s.await(s.owner("m"), dedup.Busy).History)
+}
+
+func (s suite) cursor() {
+	want := dedup.History{}
+	for _, cursor := range []dedup.Cursor{{Tick: 1_798_167_600_123_456_789, Unfinished: true}, {Tick: -1}, {}, {}} {
+		c := s.owner("m")
+		want.Attempts++
+		assert.Equal(s, want, s.claim(c, dedup.Acquired).History)
+		require.NoError(s, s.renew(c))
+		assert.Equal(s, want, s.claim(c, dedup.Acquired).History)
+		want = dedup.History{Cursor: cursor, Note: "1 2 3"}
+		s.release(c, want)
+	}
+}
