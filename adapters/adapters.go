@@ -9,7 +9,8 @@ type Reason string
 const (
 	// Busy says that another holder is running a copy.
 	Busy Reason = "busy"
-	// Unavailable says that the store gives no usable answer.
+	// Unavailable says that the store gives no usable answer, or that the
+	// handler was cut short by a lost lease or a conflict in its transaction.
 	Unavailable Reason = "unavailable"
 	// Failing says that the handler failed and will be retried.
 	Failing Reason = "failing"
@@ -22,6 +23,9 @@ const (
 	Undeliverable Reason = "undeliverable"
 	// Slow says that the handler has been running for over a minute.
 	Slow Reason = "slow"
+	// Suspect says that its holder has died twice, and that it waits for another such
+	// message: a process runs them one at a time, to find which one kills it.
+	Suspect Reason = "suspect"
 )
 
 // Stuck describes a message that this process could not settle at once.

@@ -2,12 +2,12 @@ package middleware
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"errors"
 	"log/slog"
 	"time"
 
 	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/internal/claim"
 	"github.com/onceward/onceward/internal/identity"
 )
 
@@ -26,15 +26,17 @@ type Config struct {
 	Retention time.Duration
 	// Wait is how long Do waits for another holder before ErrBusy. Default 0.
 	Wait time.Duration
-	// Timeout cancels the context of a run that takes longer. Without it, a
-	// handler that hangs keeps its message for ever. Default none.
+	// Timeout cancels the context of a handler that runs for longer. Without
+	// it, one that hangs keeps its message for ever. Default none.
 	Timeout time.Duration
 	// StoreTimeout bounds a claim, a release, and each try to mark. Default 5 s.
 	StoreTimeout time.Duration
 	// MarkTimeout is how long the mark of a success is retried before the outcome
 	// is Unrecorded. It holds up Do, and so a shutdown. Default: the Lease.
 	MarkTimeout time.Duration
-	// Holder names this process to whoever inspects a claim. Default "host/pid".
+	// Holder names this process to whoever inspects a claim. Give all its guards
+	// the same: those that share a Holder run one suspected cause of crashes at a
+	// time. Default "host/pid".
 	Holder string
 	// Observer, if set, is told what happens. It is called concurrently and
 	// must not block.
@@ -52,7 +54,7 @@ func (c *Config) validate() error {
 	err := errors.Join(
 		check.Scope(c.Scope),
 		check.Between("Lease", c.Lease, check.MinLease, check.MaxLease),
-		c.options().validate(),
+		c.options().Validate(),
 		check.Optional("StoreTimeout", c.StoreTimeout),
 		check.Optional("MarkTimeout", c.MarkTimeout),
 		check.Holder(c.Holder),
@@ -64,42 +66,43 @@ func (c *Config) validate() error {
 // Option changes one call.
 type Option func(*options)
 
-type options struct {
-	wait, timeout, retention time.Duration
-	fingerprint              []byte
+type options claim.Options
+
+func (c *Config) options() claim.Options {
+	return claim.Options{Wait: c.Wait, Timeout: c.Timeout, Retention: c.Retention}
 }
 
-func (c *Config) options() options {
-	return options{wait: c.Wait, timeout: c.Timeout, retention: c.Retention}
-}
-
-func (o options) validate() error {
-	return errors.Join(
-		check.Between("Retention", o.retention, check.MinLease, check.Century),
-		check.Optional("Wait", o.wait),
-		check.Optional("Timeout", o.timeout),
-	)
+// options returns the guard's defaults with one call's changes.
+func (g *Guard) options(changes []Option) claim.Options {
+	if len(changes) == 0 { // This spares an allocation.
+		return g.claimer().Defaults()
+	}
+	o := options(g.claimer().Defaults())
+	for _, change := range changes {
+		change(&o)
+	}
+	return claim.Options(o)
 }
 
 // WithWait replaces Config.Wait.
 func WithWait(d time.Duration) Option {
-	return func(o *options) { o.wait = d }
+	return func(o *options) { o.Wait = d }
 }
 
 // WithTimeout replaces Config.Timeout.
 func WithTimeout(d time.Duration) Option {
-	return func(o *options) { o.timeout = d }
+	return func(o *options) { o.Timeout = d }
 }
 
 // WithRetention replaces Config.Retention.
 func WithRetention(d time.Duration) Option {
-	return func(o *options) { o.retention = d }
+	return func(o *options) { o.Retention = d }
 }
 
 // WithFingerprint keeps a hash of payload with the mark. A later call with the
 // same id and another payload then gets ErrFingerprint instead of passing for a
 // duplicate. Nothing is compared unless both calls have this option.
 func WithFingerprint(payload []byte) Option {
-	sum := sha256.Sum256(payload)
-	return func(o *options) { o.fingerprint = sum[:16] }
+	sum := claim.Fingerprint(payload)
+	return func(o *options) { o.Fingerprint = sum }
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/onceward/onceward/internal/claim"
 	"github.com/onceward/onceward/lock"
 )
 
@@ -18,28 +19,19 @@ var (
 	// its claim can no longer be trusted.
 	ErrLeaseLost = lock.ErrLeaseLost
 	// ErrInvalidID says that the id is empty or over 1,024 bytes. It is permanent.
-	ErrInvalidID = errors.New("invalid id")
+	ErrInvalidID = claim.ErrInvalidID
 	// ErrFingerprint says that the id has succeeded with a different payload. It
 	// is permanent.
-	ErrFingerprint = errors.New("this id has already succeeded with a different payload")
+	ErrFingerprint = claim.ErrFingerprint
 )
 
-// advised is an error with advice on retrying it. The outermost advice counts.
-type advised struct {
-	error
-	permanent bool
-	delay     time.Duration
-}
-
-func (a *advised) Unwrap() error { return a.error }
-
-// Permanent marks a failure that a retry cannot mend. An adapter dead-letters
+// Permanent marks a failure that a retry cannot fix. An adapter dead-letters
 // the message, or holds it if it has no destination. Permanent(nil) is nil.
 func Permanent(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &advised{error: err, permanent: true}
+	return claim.Permanent(err)
 }
 
 // Later asks for a retry after delay, without counting a failure. It never
@@ -48,19 +40,22 @@ func Later(err error, delay time.Duration) error {
 	if err == nil {
 		err = errors.New("the handler asked to be retried later")
 	}
-	return &advised{error: err, delay: max(delay, 0)}
+	return claim.Later(err, delay)
+}
+
+// Uncertain marks a failure after which the effect may have happened: a provider
+// timed out, or a card was charged and the next step failed. It counts as any
+// failure does, and later runs and a dead letter have Interrupted set. It combines
+// with Permanent and Later, in either order. Uncertain(nil) is nil.
+func Uncertain(err error) error {
+	if err == nil {
+		return nil
+	}
+	return claim.Uncertain(err)
 }
 
 // IsPermanent reports whether err comes from Permanent.
-func IsPermanent(err error) bool {
-	a, ok := errors.AsType[*advised](err)
-	return ok && a.permanent
-}
+func IsPermanent(err error) bool { return claim.IsPermanent(err) }
 
 // IsLater reports whether err comes from Later, and with what delay.
-func IsLater(err error) (delay time.Duration, ok bool) {
-	if a, ok := errors.AsType[*advised](err); ok && !a.permanent {
-		return a.delay, true
-	}
-	return 0, false
-}
+func IsLater(err error) (delay time.Duration, ok bool) { return claim.IsLater(err) }

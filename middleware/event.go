@@ -1,17 +1,22 @@
 package middleware
 
-import "time"
+import (
+	"time"
+
+	"github.com/onceward/onceward/internal/claim"
+)
 
 // EventKind says what an Event reports. Observers ignore kinds they do not know.
 type EventKind int
 
 const (
-	// EventOutcome ends every call of Do that does not panic.
+	// EventOutcome ends every call of Do that does not panic, and every try of an
+	// adapter or a scheduler that did more than look at the record.
 	EventOutcome EventKind = iota + 1
 	// EventStarted comes before the handler.
 	EventStarted
 	// EventReturned comes after it, also after a panic. Its Outcome is Handled or
-	// Failed, or NotRun if an adapter or a scheduler only looked at the record.
+	// Failed.
 	EventReturned
 	// EventStoreCall reports one call to the store.
 	EventStoreCall
@@ -35,23 +40,12 @@ type Event struct {
 	Err      error
 }
 
-func (c *call) observe(e Event) {
-	if observer := c.guard.cfg.Observer; observer != nil {
-		e.Scope, e.ID = c.claim.Scope, c.claim.ID
-		observer(e)
+// observer returns Observer as the core calls it, or nil.
+func (c *Config) observer() func(claim.Event) {
+	if c.Observer == nil {
+		return nil
 	}
-}
-
-// stopwatch reads the clock only if somebody observes.
-func (c *call) stopwatch() time.Time {
-	if c.guard.cfg.Observer == nil {
-		return time.Time{}
-	}
-	return time.Now()
-}
-
-func (c *call) observeStore(op string, start time.Time, err error) {
-	if c.guard.cfg.Observer != nil {
-		c.observe(Event{Kind: EventStoreCall, Op: op, Duration: time.Since(start), Err: err})
+	return func(e claim.Event) {
+		c.Observer(Event{Kind: EventKind(e.Kind), Scope: c.Scope, ID: e.ID, Outcome: Outcome(e.Outcome), Op: e.Op, Duration: e.Duration, Err: e.Err})
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"strconv"
 
-	"github.com/onceward/onceward/internal/turn"
+	"github.com/onceward/onceward/internal/claim"
 )
 
 // Outcome says what Do did.
@@ -40,11 +40,12 @@ type Attempt struct {
 	ID string
 	// Number counts the runs from 1, across all instances.
 	Number int
-	// Interrupted says that an earlier run died, panicked or was cancelled, so
-	// its effect may have happened. Look before repeating it.
+	// Interrupted says that an earlier run died, panicked, was cancelled or
+	// returned Uncertain, so its effect may have happened. Look before repeating it.
 	Interrupted bool
-	// Failures counts the earlier runs that failed. It leaves out those that
-	// returned Later, lost their lease or were cancelled by their caller.
+	// Failures counts the earlier runs that failed through the message's own
+	// fault. It leaves out those that returned Later, lost their lease, were
+	// cancelled by their caller, or met an outage or a conflict in the inbox.
 	Failures int
 	// Takeovers counts the earlier claims that ran out without a release.
 	Takeovers int
@@ -53,10 +54,6 @@ type Attempt struct {
 // AttemptFrom returns the attempt of the handler that was given ctx. Outside a
 // handler it returns the zero Attempt.
 func AttemptFrom(ctx context.Context) Attempt {
-	t := turn.From(ctx)
-	if t == nil {
-		return Attempt{}
-	}
-	h := t.Claimed
-	return Attempt{ID: t.ID, Number: h.Attempts, Interrupted: h.Interrupted, Failures: h.Failures, Takeovers: h.Takeovers}
+	id, h := claim.AttemptFrom(ctx)
+	return Attempt{ID: id, Number: h.Attempts, Interrupted: h.Interrupted, Failures: h.Failures, Takeovers: h.Takeovers}
 }

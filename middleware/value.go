@@ -1,13 +1,15 @@
 package middleware
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 
-	"github.com/onceward/onceward/internal/turn"
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/claim"
 )
 
 // maxResult is the most bytes that DoValue keeps of an encoded result.
@@ -42,10 +44,9 @@ func DoValueWith[T any](ctx context.Context, g *Guard, id string, codec Codec[T]
 	if codec.Encode == nil || codec.Decode == nil {
 		return zero, NotRun, errors.New("middleware: the Codec needs both Encode and Decode")
 	}
-	c := g.newCall(id, opts)
-	outcome, err := c.do(ctx, func(ctx context.Context) (err error) {
+	outcome, kept, err := g.do(ctx, id, opts, func(ctx context.Context, run *claim.Run) (err error) {
 		if value, err = fn(ctx); err == nil {
-			c.keep(ctx, func() ([]byte, error) { return codec.Encode(value) })
+			keep(run, func() ([]byte, error) { return codec.Encode(value) })
 		}
 		return err
 	})
@@ -55,15 +56,16 @@ func DoValueWith[T any](ctx context.Context, g *Guard, id string, codec Codec[T]
 	if outcome != Duplicate {
 		return value, outcome, nil
 	}
-	if len(c.kept.Result) == 0 {
-		return zero, outcome, Permanent(c.named(ErrNoResult))
+	key := dedup.Key{Scope: g.Scope(), ID: id}
+	if len(kept.Result) == 0 {
+		return zero, outcome, Permanent(claim.Named(key, ErrNoResult))
 	}
-	data := append([]byte{}, c.kept.Result...) // Copies in this process share the original.
+	data := append([]byte{}, kept.Result...) // Copies in this process share the original.
 	if string(data) == emptyResult {
 		data = data[:0]
 	}
 	if value, err = codec.Decode(data); err != nil {
-		return zero, outcome, Permanent(c.named(fmt.Errorf("%w: %w", ErrNoResult, err)))
+		return zero, outcome, Permanent(claim.Named(key, fmt.Errorf("%w: %w", ErrNoResult, err)))
 	}
 	return value, outcome, nil
 }
@@ -74,21 +76,21 @@ const emptyResult = "\x00onceward:empty"
 
 // keep adds a result to the mark. The effect has happened, so nothing that goes
 // wrong here, not even a panic, may fail the run.
-func (c *call) keep(ctx context.Context, encode func() ([]byte, error)) {
+func keep(run *claim.Run, encode func() ([]byte, error)) {
 	var data []byte
-	err := new(turn.Turn).Run(func() (err error) {
+	err := claim.Protect(func() (err error) {
 		data, err = encode()
 		return err
 	})
 	switch {
 	case err == nil && len(data) == 0:
-		c.kept.Result = []byte(emptyResult)
+		run.Keep([]byte(emptyResult))
 	case err == nil && len(data) <= maxResult:
-		c.kept.Result = append([]byte(nil), data...)
+		run.Keep(bytes.Clone(data))
 	case err == nil:
 		err = fmt.Errorf("it has %d bytes and the limit is %d: return a reference to it", len(data), maxResult)
 		fallthrough
 	default:
-		c.log(ctx, slog.LevelError, "onceward: a result cannot be kept; duplicates will get ErrNoResult", err)
+		run.Log(slog.LevelError, "onceward: a result cannot be kept; duplicates will get ErrNoResult", err)
 	}
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/onceward/onceward/internal/turn"
 	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/middleware"
 )
@@ -80,9 +79,7 @@ func (m *Monitor) Guard(e middleware.Event) {
 	s := m.scope(e.Scope)
 	switch e.Kind {
 	case middleware.EventOutcome:
-		if e.Err == nil || !errors.Is(e.Err, turn.ErrDeclined) { // That was only a look at a record.
-			s.outcomes[e.Outcome].Inc()
-		}
+		s.outcomes[e.Outcome].Inc()
 		if e.Outcome == middleware.Unrecorded {
 			s.unrecorded.Inc()
 		}
@@ -90,9 +87,7 @@ func (m *Monitor) Guard(e middleware.Event) {
 		s.inFlight.Inc()
 	case middleware.EventReturned:
 		s.inFlight.Dec()
-		if e.Outcome != middleware.NotRun {
-			s.handler.Observe(e.Duration.Seconds())
-		}
+		s.handler.Observe(e.Duration.Seconds())
 	case middleware.EventTakeover:
 		s.takeovers.Inc()
 	case middleware.EventLeaseLost:

@@ -1,24 +1,24 @@
 package schedule
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
-	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/claim"
 	"github.com/onceward/onceward/internal/ctxutil"
-	"github.com/onceward/onceward/internal/turn"
+	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/middleware"
 )
 
 // cursor is a job's latest tick, shared by all instances. No later tick begins
 // while it is open, and whoever finds it open helps to end it.
 //
-// It is the note of a record that is only ever claimed and released, so it needs
-// nothing of a store beyond the guard's four operations.
+// It is the History.Cursor of a record that is only ever claimed and released, so
+// it needs nothing of a store beyond the guard's four operations.
 type cursor struct {
 	tick time.Time // zero before the first
 	open bool
@@ -26,7 +26,6 @@ type cursor struct {
 
 const (
 	// The stored format, which docs/format.md describes.
-	cursorFormat = "cursor1 %d %t"
 	cursorSuffix = "@cursor"
 	restSuffix   = "@rest"
 
@@ -41,45 +40,53 @@ var storePause = backoff.Policy{Min: 20 * time.Millisecond, Max: time.Second}
 func (r *runner) update(ctx context.Context, change func(cursor) cursor) (cursor, bool) {
 	id := r.job.Name + cursorSuffix
 	for try := 0; ctx.Err() == nil; try++ {
-		var read, next cursor
-		_, err := r.guard.Do(ctx, id, func(ctx context.Context) error {
-			t := turn.From(ctx)
-			t.Next = dedup.History{Attempts: 1, Note: t.Claimed.Note}
-			declined := t.Decline()
-			if note := t.Claimed.Note; note != "" {
-				var nanos int64
-				if _, err := fmt.Sscanf(note, cursorFormat, &nanos, &read.open); err != nil {
-					return fmt.Errorf("unreadable cursor %.40q: upgrade if a newer release wrote it, else forget it", note)
-				}
-				read.tick = time.Unix(0, nanos).UTC()
-			}
-			if next = change(read); !next.tick.IsZero() {
-				t.Next.Note = fmt.Sprintf(cursorFormat, next.tick.UnixNano(), next.open)
-			}
-			return declined
-		}, middleware.WithWait(0), middleware.WithRetention(cursorRetention))
-
+		read, next, err := r.changeCursor(ctx, id, change)
 		switch {
-		case errors.Is(err, turn.ErrDeclined) && next.open == read.open && next.tick.Equal(read.tick):
+		case err != nil:
+			r.storeFailed(id, try, err)
+		case next.open == read.open && next.tick.Equal(read.tick):
 			return read, true
-		case errors.Is(err, turn.ErrDeclined) && try == 0:
+		case try == 0:
 			continue
-		case err == nil:
-			err = errors.New("the cursor is marked done: forget it")
-		}
-		if !errors.Is(err, turn.ErrDeclined) {
-			r.logOutage(id, try, err)
 		}
 		ctxutil.Sleep(ctx, storePause.Delay(try))
 	}
 	return cursor{}, false
 }
 
+// changeCursor claims the cursor's record, and releases it with the change made.
+func (r *runner) changeCursor(ctx context.Context, id string, change func(cursor) cursor) (read, next cursor, err error) {
+	run, err := r.claim(ctx, id, cursorRetention)
+	if err != nil {
+		return read, next, err
+	} else if run == nil {
+		return read, next, errors.New("the cursor is marked done: forget it")
+	}
+	if read, err = r.readCursor(run.History()); err != nil || ctx.Err() != nil {
+		run.Abandon()
+		return read, next, cmp.Or(err, ctx.Err())
+	}
+	next = change(read)
+	run.Release(r.cursorHistory(next), 0)
+	return read, next, nil
+}
+
+// claim returns no run and no error if the id is done. A retention of zero is the guard's.
+func (s *Scheduler) claim(ctx context.Context, id string, retention time.Duration) (*claim.Run, error) {
+	opts := s.claimer.Supervised()
+	opts.Retention = cmp.Or(retention, opts.Retention)
+	run, _, err := s.claimer.Claim(ctx, id, opts)
+	return run, err
+}
+
 func unchanged(c cursor) cursor { return c }
 
-// logOutage logs about once a minute.
-func (r *runner) logOutage(id string, try int, err error) {
-	if try%64 == 3 && !errors.Is(err, middleware.ErrBusy) && r.live.Err() == nil {
+// storeFailed stops the scheduler if the store refuses its settings. It logs any
+// other error about once a minute.
+func (r *runner) storeFailed(id string, try int, err error) {
+	if errors.Is(err, lock.ErrInvalid) {
+		r.fail(err)
+	} else if try%64 == 3 && !errors.Is(err, middleware.ErrBusy) && r.live.Err() == nil {
 		r.log(slog.LevelWarn, "onceward: a job waits for its store", id, err)
 	}
 }
@@ -88,7 +95,10 @@ func (r *runner) logOutage(id string, try int, err error) {
 // instances that did not see the tick end when the next is due.
 func (r *runner) beginRest(tick time.Time, delay time.Duration) {
 	for try := 0; ; try++ {
-		_, err := r.guard.Do(r.work, r.restID(tick), func(context.Context) error { return nil }, middleware.WithWait(0), middleware.WithRetention(delay))
+		run, err := r.claim(r.work, r.restID(tick), delay)
+		if run != nil {
+			_, _ = run.Succeed() // Only a handler's transaction can fail.
+		}
 		if err == nil || !ctxutil.Sleep(r.live, storePause.Delay(try)) {
 			return
 		}
@@ -97,9 +107,11 @@ func (r *runner) beginRest(tick time.Time, delay time.Duration) {
 
 // rested reports whether that mark has gone.
 func (r *runner) rested(tick time.Time) bool {
-	_, err := r.guard.Do(r.live, r.restID(tick), func(ctx context.Context) error { return turn.From(ctx).Decline() },
-		middleware.WithWait(0), middleware.WithRetention(time.Second))
-	return errors.Is(err, turn.ErrDeclined)
+	run, _ := r.claim(r.live, r.restID(tick), time.Second) // After an error it is asked again.
+	if run != nil {
+		run.Abandon()
+	}
+	return run != nil
 }
 
 func (r *runner) restID(tick time.Time) string {

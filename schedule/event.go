@@ -6,8 +6,8 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/onceward/onceward/internal/claim"
 	"github.com/onceward/onceward/internal/text"
-	"github.com/onceward/onceward/internal/turn"
 )
 
 // EventKind says what an Event reports. Observers ignore kinds they do not know.
@@ -39,14 +39,14 @@ type Event struct {
 
 func (s *Scheduler) observe(e Event) {
 	if s.cfg.Observer != nil {
-		e.Scope = s.guard.Scope()
+		e.Scope = s.claimer.Scope()
 		s.cfg.Observer(e)
 	}
 }
 
 func (s *Scheduler) log(level slog.Level, msg, id string, err error) {
-	attrs := []any{"scope", s.guard.Scope(), "id", text.ID(id), "error", text.Note(err)}
-	if panicked, ok := errors.AsType[*turn.Panic](err); ok {
+	attrs := []any{"scope", s.claimer.Scope(), "id", text.ID(id), "error", text.Note(err)}
+	if panicked, ok := errors.AsType[*claim.PanicError](err); ok {
 		attrs = append(attrs, "stack", string(panicked.Stack))
 	}
 	s.cfg.Logger.Log(context.Background(), level, msg, attrs...)

@@ -32,7 +32,8 @@ type Job struct {
 	// tick waits for the one before, and of those that waited only the latest runs.
 	AllowOverlap bool
 	// MaxAttempts is how often a run, step or shard may fail, on all instances
-	// together, before it is given up. As many takeovers are allowed. Default 3.
+	// together, before it is given up. Once its holder has died twice, each further
+	// death counts as a failure too. Default 3.
 	MaxAttempts int
 	// Backoff is the pause after a first failure. It doubles with each further
 	// one, up to 64 times as long, less up to half for jitter. Default 1 s.

@@ -10,9 +10,11 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/internal/claim"
 	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/middleware"
 )
@@ -31,14 +33,18 @@ type Config struct {
 
 // Scheduler is one instance's set of jobs. It is safe for concurrent use.
 type Scheduler struct {
-	guard   *middleware.Guard
+	claimer *claim.Claimer
 	cfg     Config
 	now     func() time.Time // the wall clock
 	running sync.WaitGroup
+	// storeKeepsFields is set once the store has returned a History.Cursor.
+	storeKeepsFields atomic.Bool
 
-	mu   sync.Mutex // guards the fields below
-	jobs map[string]*runner
-	ctx  context.Context // nil unless Run is under way
+	mu      sync.Mutex // guards the fields below
+	jobs    map[string]*runner
+	ctx     context.Context    // nil unless Run is under way
+	cancel  context.CancelFunc // ends ctx
+	refusal error              // set if the store refuses its settings
 }
 
 // New returns a Scheduler without jobs.
@@ -50,7 +56,7 @@ func New(guard *middleware.Guard, cfg Config) (*Scheduler, error) {
 		return nil, fmt.Errorf("schedule: %w", err)
 	}
 	cfg.Grace, cfg.Logger = cmp.Or(cfg.Grace, 10*time.Second), cmp.Or(cfg.Logger, slog.Default())
-	return &Scheduler{guard: guard, cfg: cfg, now: time.Now, jobs: map[string]*runner{}}, nil
+	return &Scheduler{claimer: (*claim.Claimer)(guard), cfg: cfg, now: time.Now, jobs: map[string]*runner{}}, nil
 }
 
 // Add adds a job to this instance, before or during Run.
@@ -105,14 +111,17 @@ func (s *Scheduler) Remove(name string) bool {
 
 // Run runs the jobs until ctx ends. It then starts nothing new, gives running jobs
 // their Grace, cancels them, waits for them and returns nil. It outlasts an outage
-// of the store.
+// of the store. If the store refuses its settings, Run stops in the same way and
+// returns an error that wraps lock.ErrInvalid.
 func (s *Scheduler) Run(ctx context.Context) error {
 	s.mu.Lock()
 	if s.ctx != nil {
 		s.mu.Unlock()
 		return errors.New("schedule: Run is under way already")
 	}
-	s.ctx = ctx
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	s.ctx, s.cancel, s.refusal = ctx, cancel, nil
 	s.running.Add(1)
 	for _, r := range s.jobs {
 		s.start(r)
@@ -127,7 +136,15 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ctx = nil
-	return nil
+	return s.refusal
+}
+
+// fail ends Run with an error.
+func (s *Scheduler) fail(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.refusal = fmt.Errorf("schedule: %w", err)
+	s.cancel()
 }
 
 // start needs s.mu.

@@ -27,11 +27,18 @@ type Config struct {
 	// It bounds memory, and what is delivered again after a crash. Default 1,024,
 	// or four times the Concurrency if that is more.
 	MaxPending int
-	// MaxAttempts is how many runs may fail, or lose their holder, before the
-	// record is dead-lettered. It needs a DeadLetter. Default 10.
+	// MaxPendingBytes bounds the keys, values and headers of a partition's unsettled
+	// records; one record may go beyond it. sarama's own buffer of ChannelBufferSize
+	// records comes on top. A bound too low for Concurrency records leaves workers
+	// idle. Default 16 MiB, or 1 MiB times the Concurrency if that is more, up to 1 GiB.
+	MaxPendingBytes int
+	// MaxAttempts is how many runs may fail through the record's own fault before
+	// it is dead-lettered. Outages, deploys and crashes that another record may have
+	// caused do not count. It needs a DeadLetter. Default 10.
 	MaxAttempts int
 	// MinBackoff is the pause after a first failure. It doubles up to MaxBackoff,
-	// less up to half for jitter. Defaults 200 ms and 1 min.
+	// less up to half for jitter. It is kept in the store, so it holds for copies
+	// and across restarts. Defaults 200 ms and 1 min.
 	MinBackoff, MaxBackoff time.Duration
 	// DeadLetter takes the records that cannot be handled. Without it a permanent
 	// failure is held and any other is retried for ever, and the commit waits.

@@ -15,7 +15,7 @@ import (
 
 // DeadLetterFunc takes a record that cannot be handled, within 30 s. Nil says
 // that the record is safe there, and lets the commit pass it. After an error or
-// a crash it is called again for the same record.
+// a crash it is called again for the same record. Calls can be concurrent.
 type DeadLetterFunc func(context.Context, *sarama.ConsumerMessage, adapters.Failure) error
 
 // Drop is the DeadLetterFunc that throws the record away.

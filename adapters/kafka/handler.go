@@ -31,7 +31,7 @@ func NewHandler(guard *middleware.Guard, handle func(context.Context, *sarama.Co
 	policy, err := delivery.New(delivery.Config[*sarama.ConsumerMessage]{
 		Guard: guard, Handle: handle, Position: position, Place: place,
 		ID: cfg.ID, Fingerprint: cfg.Fingerprint, DeadLetter: cfg.DeadLetter,
-		Concurrency: cfg.Concurrency, MaxPending: cfg.MaxPending, MaxAttempts: cfg.MaxAttempts,
+		Concurrency: cfg.Concurrency, MaxPending: cfg.MaxPending, MaxPendingBytes: cfg.MaxPendingBytes, MaxAttempts: cfg.MaxAttempts,
 		MinBackoff: cfg.MinBackoff, MaxBackoff: cfg.MaxBackoff, Grace: cfg.Grace,
 		Observer: cfg.Observer, Logger: cfg.Logger,
 	})
@@ -47,17 +47,27 @@ func (h *Handler) Setup(sarama.ConsumerGroupSession) error { return nil }
 // Cleanup implements sarama.ConsumerGroupHandler.
 func (h *Handler) Cleanup(sarama.ConsumerGroupSession) error { return nil }
 
-// ConsumeClaim implements sarama.ConsumerGroupHandler. It returns only when the
-// partition is taken away, after draining it and committing what finished.
+// ConsumeClaim implements sarama.ConsumerGroupHandler. It returns nil when the
+// partition is taken away, after draining it and committing what finished. Its one
+// error wraps lock.ErrInvalid, and says that the store refuses its settings.
 func (h *Handler) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
-	consumePartition(h.policy, session, claim)
+	if err := h.consumeClaim(session, claim); err != nil {
+		return h.refused(err)
+	}
 	return nil
 }
 
+// refused also logs the error, because sarama drops those of ConsumeClaim by default.
+func (h *Handler) refused(err error) error {
+	h.policy.Logger.Error("onceward: the store refuses its settings, so no record can run", "error", err)
+	return refusalError{fmt.Errorf("kafka: %w", err)}
+}
+
 // Process settles one record, inside a ConsumeClaim of your own. It blocks, with
-// retries, until it returns nil: then mark the record. It returns an error only
-// after ctx has ended and a running handler has had its Grace: then mark neither
-// this record nor a later one.
+// retries, until it returns nil: then mark the record. It returns an error after
+// ctx has ended and a running handler has had its Grace, or one that wraps
+// lock.ErrInvalid if the store refuses its settings: then mark neither this record
+// nor a later one, and return the error.
 func (h *Handler) Process(ctx context.Context, m *sarama.ConsumerMessage) error {
 	if m == nil {
 		return errors.New("kafka: the record is nil: return from ConsumeClaim when Messages is closed")
@@ -70,6 +80,8 @@ func (h *Handler) Process(ctx context.Context, m *sarama.ConsumerMessage) error 
 		step := job.Try(work)
 		if step.Settled() {
 			return nil
+		} else if step.Fatal {
+			return h.refused(step.Err)
 		}
 		ctxutil.Sleep(ctx, step.Delay)
 	}

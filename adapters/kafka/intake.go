@@ -1,13 +1,21 @@
 package kafka
 
 import (
+	"context"
 	"time"
 
 	"github.com/IBM/sarama"
 )
 
-// probeEvery is how often a full window checks that it is still moving.
-const probeEvery = 250 * time.Millisecond
+const (
+	// stallCheckEvery is how often the intake checks that records are still taken.
+	stallCheckEvery = 250 * time.Millisecond
+	// maxReadAhead bounds, in bytes, what a paused intake reads beyond the records
+	// that sarama had buffered. It is meant to hold the fetches that were under way.
+	maxReadAhead = 64 << 20
+	// recordOverhead is roughly the memory of an empty sarama.ConsumerMessage.
+	recordOverhead = 200
+)
 
 // pauser is what sarama's claims offer. Unlike the group's Pause, it ends with
 // the claim.
@@ -17,45 +25,97 @@ type pauser interface {
 	IsPaused() bool
 }
 
-// intake reads a claim. The only sign of a cooperative revocation is that the
-// channel closes, behind the records in its buffer. A partition that is too slow
-// to get there soon pauses its fetching, and reads ahead what is under way.
+// intake passes a claim's records on to the partition runner.
+//
+// The only sign of a cooperative revocation is that the claim's channel closes,
+// behind the records in its buffer. If the runner is too slow to get there soon,
+// the intake pauses fetching and reads ahead, so that it sees the end in time.
 type intake struct {
-	claim  sarama.ConsumerGroupClaim
-	ahead  []*sarama.ConsumerMessage
-	reads  int // since the last probe
-	paused bool
-	resume func() // nil unless the pause is ours
+	session sarama.ConsumerGroupSession
+	claim   sarama.ConsumerGroupClaim
+
+	hasOffset bool                      // the group has committed one
+	queue     []*sarama.ConsumerMessage // read, and not yet taken by the runner
+	reads     int                       // since the last check, or since the pause began
+
+	fetcher   pauser // nil unless it is reading ahead
+	ourPause  bool   // the user had not paused the claim
+	readAhead int    // the bytes that count toward maxReadAhead
 }
 
-// source returns the channel to read from, or nil.
-func (in *intake) source(room bool) <-chan *sarama.ConsumerMessage {
-	if room || in.paused {
-		return in.claim.Messages()
-	}
-	return nil
-}
-
-func (in *intake) received(m *sarama.ConsumerMessage) {
-	in.reads++
-	in.ahead = append(in.ahead, m)
-}
-
-func (in *intake) probe(room bool) {
-	fetcher, ok := in.claim.(pauser)
-	if ok && !room && !in.paused && in.reads <= cap(in.claim.Messages()) {
-		in.paused = true
-		if !fetcher.IsPaused() {
-			fetcher.Pause()
-			in.resume = fetcher.Resume
+// run returns when ctx ends or the claim's channel is closed.
+func (in *intake) run(ctx context.Context, out chan<- *sarama.ConsumerMessage) {
+	in.hasOffset = in.claim.InitialOffset() >= 0
+	check := time.NewTicker(stallCheckEvery)
+	defer check.Stop()
+	for {
+		source, sink := in.claim.Messages(), out
+		var next *sarama.ConsumerMessage
+		if len(in.queue) == 0 {
+			in.resume()
+			sink = nil
+		} else if next = in.queue[0]; in.fetcher == nil || in.readAhead >= maxReadAhead {
+			source = nil
 		}
+		select {
+		case m, open := <-source:
+			if !open {
+				return
+			}
+			in.receive(m)
+		case sink <- next:
+			in.queue[0], in.queue = nil, in.queue[1:]
+		case <-check.C:
+			in.pauseIfStalled()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (in *intake) receive(m *sarama.ConsumerMessage) {
+	if !in.hasOffset {
+		// A group with no offset starts at the newest by default, so after a
+		// rebalance it would pass over this record. Reset moves an offset that
+		// was out of range down, and Mark moves one up.
+		in.session.ResetOffset(m.Topic, m.Partition, m.Offset, "")
+		in.session.MarkOffset(m.Topic, m.Partition, m.Offset, "")
+		in.session.Commit()
+		in.hasOffset = true
+	}
+	in.queue = append(in.queue, m)
+	in.reads++
+	if in.fetcher != nil {
+		in.pause() // The group's ResumeAll undoes our pause too.
+		if in.reads > cap(in.claim.Messages()) {
+			in.readAhead += size(m) + recordOverhead
+		}
+	}
+}
+
+// pauseIfStalled starts reading ahead unless the runner has taken more than a
+// buffer's worth of records since the last check.
+func (in *intake) pauseIfStalled() {
+	if in.fetcher != nil {
+		return
+	}
+	if fetcher, ok := in.claim.(pauser); ok && len(in.queue) > 0 && in.reads <= cap(in.claim.Messages()) {
+		in.fetcher = fetcher
+		in.pause()
 	}
 	in.reads = 0
 }
 
-func (in *intake) unpause() {
-	if in.resume != nil {
-		in.resume()
+func (in *intake) pause() {
+	if !in.fetcher.IsPaused() {
+		in.fetcher.Pause()
+		in.ourPause = true
 	}
-	in.paused, in.resume = false, nil
+}
+
+func (in *intake) resume() {
+	if in.ourPause {
+		in.fetcher.Resume()
+	}
+	in.fetcher, in.ourPause, in.readAhead = nil, false, 0
 }

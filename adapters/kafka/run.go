@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -25,8 +26,8 @@ var final = []error{
 
 // Run consumes the topics until ctx ends, and returns nil once the handler has
 // drained. It joins again after each rebalance, and logs and retries an outage
-// or a missing topic. It returns an error if the group is closed, or the broker
-// refuses its settings or credentials. It does not close the group.
+// or a missing topic. It returns an error if the group is closed, the broker
+// refuses its settings or credentials, or the store refuses its settings. It does not close the group.
 func Run(ctx context.Context, group sarama.ConsumerGroup, topics []string, handler sarama.ConsumerGroupHandler) error {
 	logger := slog.Default()
 	if h, ours := handler.(*Handler); ours && h != nil {
@@ -37,11 +38,16 @@ func Run(ctx context.Context, group sarama.ConsumerGroup, topics []string, handl
 	if group == nil || handler == nil || len(topics) == 0 || slices.Contains(topics, "") {
 		return errors.New("kafka: Run needs a group, a handler and at least one topic, with no empty name")
 	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	watched := &refusalWatcher{ConsumerGroupHandler: handler, stop: stop}
 	for quick := 0; ctx.Err() == nil; quick++ {
 		start := time.Now()
-		err := group.Consume(ctx, topics, handler)
+		err := group.Consume(ctx, topics, watched)
 		_, misconfigured := errors.AsType[sarama.ConfigurationError](err)
-		switch {
+		switch refusal := watched.refusal.Load(); {
+		case refusal != nil:
+			return *refusal
 		case ctx.Err() != nil:
 			return nil
 		case misconfigured, slices.ContainsFunc(final, func(f error) bool { return errors.Is(err, f) }):
@@ -57,3 +63,26 @@ func Run(ctx context.Context, group sarama.ConsumerGroup, topics []string, handl
 	}
 	return nil
 }
+
+// refusalWatcher ends Run if the store refuses its settings. sarama does not pass
+// the error of a ConsumeClaim on to the caller of Consume.
+type refusalWatcher struct {
+	sarama.ConsumerGroupHandler
+	stop    context.CancelFunc
+	refusal atomic.Pointer[error]
+}
+
+func (w *refusalWatcher) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
+	err := w.ConsumerGroupHandler.ConsumeClaim(session, claim)
+	if _, refused := errors.AsType[refusalError](err); refused {
+		w.refusal.Store(&err)
+		w.stop()
+	}
+	return err
+}
+
+// refusalError tells the store's lock.ErrInvalid from one that a ConsumeClaim of
+// the user's own returns for another reason.
+type refusalError struct{ error }
+
+func (e refusalError) Unwrap() error { return e.error }

@@ -26,11 +26,13 @@ type Config struct {
 	// are held or waiting. Default 1,024, or four times the Concurrency if that
 	// is more.
 	MaxPending int
-	// MaxAttempts is how many runs may fail, or lose their holder, before the
-	// message is dead-lettered. It needs a DeadLetter. Default 10.
+	// MaxAttempts is how many runs may fail through the message's own fault before
+	// it is dead-lettered. Outages, deploys and crashes that another message may have
+	// caused do not count. It needs a DeadLetter. Default 10.
 	MaxAttempts int
 	// MinBackoff is the pause after a first failure. It doubles up to MaxBackoff,
-	// less up to half for jitter. Defaults 200 ms and 1 min.
+	// less up to half for jitter. It is kept in the store, so it holds for copies
+	// and across restarts. Defaults 200 ms and 1 min.
 	MinBackoff, MaxBackoff time.Duration
 	// DeadLetter takes the messages that cannot be handled. Without it a
 	// permanent failure is held and any other is retried for ever.
@@ -52,8 +54,8 @@ type Config struct {
 // Payload returns a message's data, for Config.Fingerprint.
 func Payload(m jetstream.Msg) []byte { return m.Data() }
 
-// suits refuses a consumer on which a message could be lost.
-func (c Config) suits(consumer jetstream.ConsumerConfig) error {
+// checkConsumer refuses a consumer on which a message could be lost.
+func (c Config) checkConsumer(consumer jetstream.ConsumerConfig) error {
 	switch {
 	case consumer.AckPolicy != jetstream.AckExplicitPolicy:
 		return fmt.Errorf("it has %v, which settles messages that were not handled: create it with jetstream.AckExplicitPolicy", consumer.AckPolicy)

@@ -16,7 +16,7 @@ import (
 
 // DeadLetterFunc takes a message that cannot be handled, within 30 s. Nil says
 // that the message is safe there, and acknowledges it. After an error or a crash
-// it is called again for the same message.
+// it is called again for the same message. Calls can be concurrent.
 type DeadLetterFunc func(context.Context, jetstream.Msg, adapters.Failure) error
 
 // Drop is the DeadLetterFunc that throws the message away.

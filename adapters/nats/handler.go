@@ -7,8 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -35,6 +33,7 @@ type Handler struct {
 //
 // Leave acknowledging to the Handler. Inside handle, Ack does nothing, Nak counts
 // as a failure, NakWithDelay as middleware.Later and Term as middleware.Permanent.
+// The first of these calls wins, and an error that handle returns wins over all.
 func NewHandler(ctx context.Context, consumer jetstream.Consumer, guard *middleware.Guard, handle func(context.Context, jetstream.Msg) error, cfg Config) (*Handler, error) {
 	if consumer == nil {
 		return nil, errors.New("nats: the consumer is nil: pass one, such as CreateOrUpdateConsumer's")
@@ -43,7 +42,7 @@ func NewHandler(ctx context.Context, consumer jetstream.Consumer, guard *middlew
 		cfg.ID = DefaultID()
 	}
 	policy, err := delivery.New(delivery.Config[jetstream.Msg]{
-		Guard: guard, Handle: heeding(handle), Position: position, Place: place,
+		Guard: guard, Handle: withAckOverride(handle), Position: position, Place: place,
 		ID: cfg.ID, Fingerprint: cfg.Fingerprint, DeadLetter: cfg.DeadLetter,
 		Concurrency: cfg.Concurrency, MaxPending: cfg.MaxPending, MaxAttempts: cfg.MaxAttempts,
 		MinBackoff: cfg.MinBackoff, MaxBackoff: cfg.MaxBackoff, Grace: cfg.Grace,
@@ -57,7 +56,7 @@ func NewHandler(ctx context.Context, consumer jetstream.Consumer, guard *middlew
 	if err != nil {
 		return nil, fmt.Errorf("nats: reading the consumer's settings: %w", err)
 	}
-	if err := cfg.suits(info.Config); err != nil {
+	if err := cfg.checkConsumer(info.Config); err != nil {
 		return nil, fmt.Errorf("nats: consumer %q: %w", info.Name, err)
 	}
 	h.settings = info.Config
@@ -74,7 +73,8 @@ func (h *Handler) info(ctx context.Context) (*jetstream.ConsumerInfo, error) {
 // It blocks while the message waits or is held, and answers the server itself.
 //
 // Nil says that the server has confirmed the Ack. After an error the message
-// will be delivered again, and there is nothing for the caller to do.
+// will be delivered again, and there is nothing for the caller to do, unless the
+// error wraps lock.ErrInvalid: the store then refuses its settings, so stop.
 func (h *Handler) Process(ctx context.Context, m jetstream.Msg) error {
 	work, cancel := ctxutil.Graceful(ctx, h.policy.Grace)
 	defer cancel()
@@ -91,101 +91,3 @@ func (h *Handler) Process(ctx context.Context, m jetstream.Msg) error {
 
 // Stuck returns the messages that could not be settled at once, oldest first.
 func (h *Handler) Stuck() []adapters.Stuck { return h.policy.Stuck() }
-
-// settle returns nil if m is to be acknowledged. Otherwise it has given m back.
-// It calls aside whenever m stops needing a worker.
-func (h *Handler) settle(ctx, work context.Context, m jetstream.Msg, aside func()) error {
-	if m == nil {
-		return errors.New("the message is nil")
-	}
-	meta, err := m.Metadata()
-	if err != nil {
-		return fmt.Errorf("it is no JetStream message: %w", err)
-	}
-	stopBeating := h.beat(m)
-	defer stopBeating()
-	job := h.policy.NewJob(&message{Msg: m})
-	job.Last = h.settings.MaxDeliver > 0 && meta.NumDelivered >= uint64(h.settings.MaxDeliver)
-
-	var handedOn bool
-	if h.policy.Concurrency > 1 { // The worker goes on while the mark is on its way.
-		job.Succeeded = func() {
-			handedOn = true
-			<-h.workers
-			aside()
-		}
-	}
-
-	for h.takeWorker(ctx) {
-		handedOn = false
-		step := job.Try(work)
-		if !handedOn {
-			<-h.workers
-		}
-		if step.Settled() {
-			return nil
-		}
-		if ran := step.Reason == adapters.Failing || step.Reason == adapters.Postponed; ran && !job.Last && work.Err() == nil {
-			stopBeating() // InProgress would restart the delay.
-			job.Linger(step.Delay + h.settings.AckWait)
-			_ = m.NakWithDelay(step.Delay) // If this is lost, AckWait does the same.
-			return fmt.Errorf("%s will be delivered again: %w", position(m), step.Err)
-		}
-		aside()
-		ctxutil.Sleep(ctx, step.Delay)
-	}
-
-	stopBeating()
-	job.Close()
-	if job.Last {
-		h.policy.Logger.Error("onceward: stopping during a message's last delivery; the server will not deliver it again",
-			"position", position(m), "remedy", "publish it again, and set the consumer's MaxDeliver to -1")
-	} else {
-		_ = m.Nak()
-	}
-	return fmt.Errorf("%s is not settled: %w", position(m), ctx.Err())
-}
-
-func (h *Handler) takeWorker(ctx context.Context) bool {
-	select {
-	case h.workers <- struct{}{}:
-		if ctx.Err() == nil {
-			return true
-		}
-		<-h.workers
-	case <-ctx.Done():
-	}
-	return false
-}
-
-// beat sends InProgress three times in each AckWait, so that neither waiting nor
-// a long handler uses up a delivery.
-func (h *Handler) beat(m jetstream.Msg) (stop func()) {
-	every := h.settings.AckWait
-	if len(h.settings.BackOff) > 0 {
-		every = slices.Min(h.settings.BackOff)
-	}
-	every = max(every/3, time.Millisecond)
-	var (
-		mu    sync.Mutex // orders the last beat before what follows stop
-		timer *time.Timer
-	)
-	mu.Lock()
-	defer mu.Unlock()
-	timer = time.AfterFunc(every, func() {
-		mu.Lock()
-		defer mu.Unlock()
-		if timer != nil {
-			_ = m.InProgress() // If the server misses it, the guard stops the copy.
-			timer.Reset(every)
-		}
-	})
-	return func() {
-		mu.Lock()
-		defer mu.Unlock()
-		if timer != nil {
-			timer.Stop()
-			timer = nil
-		}
-	}
-}

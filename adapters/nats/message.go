@@ -12,44 +12,45 @@ import (
 )
 
 // message is what user code gets. An Ack from any copy settles all copies, so a
-// handler's own must not reach the server before the mark. Its Nak or Term is
-// kept, and stands in for a nil error.
+// handler's own answer must not reach the server before the mark. Its first answer
+// is kept instead, and later ones change nothing, as in nats.go.
 type message struct {
 	jetstream.Msg
-	verdict atomic.Pointer[error]
+	answer atomic.Pointer[error] // points to nil after an Ack
 }
 
-func (m *message) Ack() error                      { return nil }
-func (m *message) DoubleAck(context.Context) error { return nil }
+func (m *message) Ack() error                      { return m.keep(nil) }
+func (m *message) DoubleAck(context.Context) error { return m.keep(nil) }
 
-func (m *message) Nak() error { return m.decide(errNak) }
+func (m *message) Nak() error { return m.keep(errNak) }
 
 func (m *message) NakWithDelay(d time.Duration) error {
-	return m.decide(middleware.Later(errNak, d))
+	return m.keep(middleware.Later(errNak, d))
 }
 
 func (m *message) Term() error { return m.TermWithReason("no reason given") }
 
 func (m *message) TermWithReason(reason string) error {
-	return m.decide(middleware.Permanent(errors.New("the handler called Term: " + reason)))
+	return m.keep(middleware.Permanent(errors.New("the handler called Term: " + reason)))
 }
 
 var errNak = errors.New("the handler called Nak")
 
-func (m *message) decide(err error) error {
-	m.verdict.Store(&err)
+func (m *message) keep(answer error) error {
+	m.answer.CompareAndSwap(nil, &answer)
 	return nil
 }
 
-// heeding makes handle's Nak or Term its result.
-func heeding(handle func(context.Context, jetstream.Msg) error) func(context.Context, jetstream.Msg) error {
+// withAckOverride makes handle's Nak or Term its result, if it returns nil.
+func withAckOverride(handle func(context.Context, jetstream.Msg) error) func(context.Context, jetstream.Msg) error {
 	if handle == nil {
 		return nil
 	}
-	return func(ctx context.Context, m jetstream.Msg) error {
+	return func(ctx context.Context, delivered jetstream.Msg) error {
+		m := &message{Msg: delivered.(*message).Msg} // Each run answers afresh.
 		err := handle(ctx, m)
-		if verdict := m.(*message).verdict.Swap(nil); err == nil && verdict != nil {
-			return *verdict
+		if answer := m.answer.Load(); err == nil && answer != nil {
+			return *answer
 		}
 		return err
 	}

@@ -32,8 +32,8 @@ func Run(ctx context.Context, consumer jetstream.Consumer, guard *middleware.Gua
 
 // Run fetches and settles messages until ctx ends. It then drains, flushes its
 // acknowledgements and returns nil. It outlasts an outage of the server, and
-// returns an error, after draining, if the consumer is deleted or the connection
-// is closed.
+// returns an error, after draining, if the consumer is deleted, the connection
+// is closed or the store refuses its settings.
 func (h *Handler) Run(ctx context.Context) error {
 	if len(h.settings.PriorityGroups) > 0 {
 		return errors.New("nats: Run cannot choose among the consumer's priority groups: fetch yourself, and call Process")
@@ -41,11 +41,14 @@ func (h *Handler) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	work, cancel := ctxutil.Graceful(ctx, h.policy.Grace)
 	defer cancel()
-	p := &puller{Handler: h, work: work, freed: make(chan struct{}, 1)}
+	p := &puller{Handler: h, work: work, stop: stop, freed: make(chan struct{}, 1)}
 	err := p.loop(ctx)
 	stop()
 	p.messages.Wait()
-	h.policy.Sweep()
+	h.policy.ForgetRequeued()
+	if refusal := p.refusal.Load(); refusal != nil {
+		err = *refusal
+	}
 	if err != nil {
 		return fmt.Errorf("nats: consumer %q: %w", h.settings.Name, err)
 	}
@@ -61,6 +64,8 @@ func (h *Handler) Run(ctx context.Context) error {
 type puller struct {
 	*Handler
 	work     context.Context
+	stop     context.CancelFunc    // ends the loop
+	refusal  atomic.Pointer[error] // set if the store refuses its settings
 	messages sync.WaitGroup
 	pending  atomic.Int64  // messages in this process
 	active   atomic.Int64  // those of them that are on their first Try, or about to be
@@ -134,7 +139,7 @@ func (p *puller) fetch(ctx context.Context, n int) error {
 
 func (p *puller) take(ctx context.Context, m jetstream.Msg) {
 	active := true
-	aside := func() {
+	workerFreed := func() {
 		if active {
 			active = false
 			p.active.Add(-1)
@@ -144,9 +149,12 @@ func (p *puller) take(ctx context.Context, m jetstream.Msg) {
 		default:
 		}
 	}
-	if p.settle(ctx, p.work, m, aside) == nil {
+	if err := p.settle(ctx, p.work, m, workerFreed); err == nil {
 		_ = m.Ack() // If it is lost, the message comes again as a duplicate.
+	} else if _, refused := errors.AsType[refusalError](err); refused {
+		p.refusal.Store(new(err))
+		p.stop()
 	}
 	p.pending.Add(-1)
-	aside()
+	workerFreed()
 }

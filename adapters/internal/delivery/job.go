@@ -2,79 +2,77 @@ package delivery
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/onceward/onceward/adapters"
-	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/backoff"
 	"github.com/onceward/onceward/internal/check"
-	"github.com/onceward/onceward/internal/text"
-	"github.com/onceward/onceward/internal/turn"
-	"github.com/onceward/onceward/middleware"
+	"github.com/onceward/onceward/internal/claim"
 )
 
-const (
-	slowAfter         = time.Minute
-	deadLetterTimeout = 30 * time.Second
-)
-
-// The pauses of a message that does not run.
+// The pauses between the tries of a message that does not run.
 var (
-	waiting = backoff.Policy{Min: 20 * time.Millisecond, Max: time.Second}
-	looking = backoff.Policy{Min: 250 * time.Millisecond, Max: 5 * time.Second}
+	// waitPause is for one that waits for another holder, or for the store.
+	waitPause = backoff.Policy{Min: 20 * time.Millisecond, Max: time.Second}
+	// heldPause is for one that waits for an operator, or for its dead letter.
+	heldPause = backoff.Policy{Min: 250 * time.Millisecond, Max: 5 * time.Second}
 )
 
-// Step is the result of one Try.
+// Step is the result of one try.
 type Step struct {
 	// Reason is empty if the message is settled: acknowledge it.
 	Reason adapters.Reason
-	// Delay is the pause before the next Try.
+	// Delay is the pause before the next try.
 	Delay time.Duration
 	Err   error
+	// Requeue says that the handler has failed or asked for the Delay, so that the
+	// message may wait at the broker.
+	Requeue bool
+	// Fatal says that the store refuses its settings. No message can run, and the
+	// adapter is to stop with Err.
+	Fatal bool
 }
 
 // Settled reports that the message succeeded, was skipped or was dead-lettered.
 func (s Step) Settled() bool { return s.Reason == "" }
 
-// Job is one delivery of a message. One goroutine uses it at a time.
+// Job is one delivery of a message, from its arrival until it is settled or leaves
+// this process. One goroutine uses it at a time.
 type Job[M any] struct {
 	Msg M
-	// Last says that the broker will not deliver it again, so that any failure
-	// is dead-lettered.
+	// Last says that the broker will not deliver it again, so that any failure of
+	// its own is dead-lettered.
 	Last bool
-	// Gate, if set, is called once the claim is held. If it reports false, the
-	// claim is given back and the Step is Busy.
-	Gate func() bool
-	// Succeeded, if set, is called between the handler's success and the mark.
-	Succeeded func()
 
-	policy *Policy[M]
-	id     string
-	flaw   error // why there is no usable id
-	opts   []middleware.Option
-	waits  int
-	unsent error  // the cause of a dead letter that is yet to be confirmed
-	listed string // the position, once on the board
+	policy      *Policy[M]
+	id          string
+	fingerprint []byte
+	idErr       error  // why there is no usable id
+	standInID   string // what it is claimed under if its own id is unusable or taken
+
+	waits       int       // the tries that ended in a pause of our own choosing
+	outage      *outage   // set while the store's last answer to it was an error
+	suspectSeen time.Time // when it last had to wait for another suspect
+	unsent      error     // the cause of a dead letter that is yet to be confirmed
+
+	listed string // its position, once it is listed as stuck
 }
-
-var noWait = []middleware.Option{middleware.WithWait(0)}
 
 // NewJob reads the message's id and fingerprint.
 func (p *Policy[M]) NewJob(m M) *Job[M] {
-	j := &Job[M]{Msg: m, policy: p, opts: noWait}
-	err := new(turn.Turn).Run(func() (err error) {
+	j := &Job[M]{Msg: m, policy: p}
+	err := claim.Protect(func() (err error) {
 		if j.id, err = p.ID(m); err != nil {
 			return err
 		}
 		if p.Fingerprint != nil {
-			j.opts = []middleware.Option{noWait[0], middleware.WithFingerprint(p.Fingerprint(m))}
+			j.fingerprint = claim.Fingerprint(p.Fingerprint(m))
 		}
 		return check.Name(j.id)
 	})
 	if err != nil {
-		j.flaw = fmt.Errorf("%w: %w", middleware.ErrInvalidID, err)
+		j.idErr = fmt.Errorf("%w: %w", claim.ErrInvalidID, err)
 	}
 	return j
 }
@@ -84,188 +82,47 @@ func (j *Job[M]) SameID(other *Job[M]) bool { return j.id == other.id }
 
 // Try takes the message as far as it goes without waiting. ctx is the handler's.
 func (j *Job[M]) Try(ctx context.Context) Step {
-	a := attempt[M]{Job: j, outer: ctx, id: j.id, flaw: j.flaw}
-	var step Step
-	if a.flaw == nil {
-		step = a.do(j.opts)
-	}
-	if a.flaw != nil {
-		// Its place serves as an id, so that an operator can skip it.
-		a.id = "invalid/" + j.policy.Place(j.Msg)
-		step = a.do(noWait)
-	}
-	if step.Settled() {
-		if j.listed != "" || j.policy.lingering.Load() > 0 {
-			j.policy.free(j.policy.Position(j.Msg))
-			j.listed = ""
-		}
-	} else if ctx.Err() == nil && !a.gated {
-		a.list(step)
-	}
-	return step
+	try := j.Claim(ctx)
+	try.Handle()
+	try.Record()
+	return try.Finish()
 }
 
-// Close says that the job has left this process.
+// Close says that the job has left this process without being settled.
 func (j *Job[M]) Close() {
+	j.unpin()
 	if j.listed != "" {
-		j.policy.free(j.listed)
+		j.policy.stuck.remove(j.listed)
 	}
 }
 
-// Linger is Close for a message that the broker will deliver again within d. It
-// stays on the board until then.
-func (j *Job[M]) Linger(d time.Duration) {
+// Requeued is Close for a message that the broker will deliver again within d. It
+// stays listed as stuck until then.
+func (j *Job[M]) Requeued(d time.Duration) {
+	j.unpin()
 	if j.listed != "" {
-		j.policy.linger(j.listed, d)
+		j.policy.stuck.removeAfter(j.listed, d)
 	}
 }
 
-// attempt is one Try.
-type attempt[M any] struct {
-	*Job[M]
-	outer context.Context
-	id    string
-	flaw  error
-
-	history dedup.History
-	gated   bool
-	given   *Step // set once the message was given up
+func (j *Job[M]) settled() {
+	j.unpin()
+	// An earlier delivery of the same message may have left an entry.
+	if j.listed != "" || j.policy.stuck.requeued.Load() > 0 {
+		j.policy.stuck.remove(j.policy.Position(j.Msg))
+		j.listed = ""
+	}
 }
 
-func (a *attempt[M]) do(opts []middleware.Option) Step {
-	outcome, err := a.policy.Guard.Do(a.outer, a.id, a.run, opts...)
-	switch {
-	case err == nil:
-		return Step{}
-	case a.given != nil:
-		return *a.given
-	case outcome == middleware.Failed:
-		step := Step{Reason: adapters.Failing, Delay: a.policy.retry.Delay(a.history.Failures), Err: err}
-		if delay, later := middleware.IsLater(err); later {
-			step.Reason, step.Delay = adapters.Postponed, max(delay, time.Millisecond)
-		}
-		if a.outer.Err() == nil {
-			a.observe(adapters.EventRetry, step.Reason, err)
-		}
-		return step
-	case errors.Is(err, middleware.ErrFingerprint):
-		a.flaw = err
-		return Step{}
-	case a.gated, errors.Is(err, middleware.ErrBusy):
-		return a.pause(adapters.Busy, waiting, nil)
+func (j *Job[M]) unpin() {
+	j.policy.claimer.Unpin(j.id)
+	if j.standInID != "" {
+		j.policy.claimer.Unpin(j.standInID)
 	}
-	return a.pause(adapters.Unavailable, waiting, err)
 }
 
-func (a *attempt[M]) pause(reason adapters.Reason, pace backoff.Policy, err error) Step {
-	a.waits++
-	return Step{Reason: reason, Delay: pace.Delay(a.waits - 1), Err: err}
-}
-
-// run is the guard's handler: the claim is held.
-func (a *attempt[M]) run(ctx context.Context) error {
-	t := turn.From(ctx)
-	a.history = t.Claimed
-	if a.Gate != nil && (!a.Gate() || ctx.Err() != nil) {
-		a.gated = true
-		return t.Decline()
-	}
-	if cause := a.doomed(); cause != nil {
-		t.Declined, t.Next.Note = true, text.Note(cause)
-		a.history.Attempts--
-		a.giveUp(t, cause)
-		return cause
-	}
-
-	err := a.invoke(ctx, t)
-	if err == nil {
-		if a.Succeeded != nil {
-			a.Succeeded()
-		}
-		return nil
-	}
-	_, later := middleware.IsLater(err)
-	if later || a.outer.Err() != nil || errors.Is(context.Cause(ctx), middleware.ErrLeaseLost) {
-		return err // Not the message's fault.
-	}
-	if middleware.IsPermanent(err) || a.policy.DeadLetter != nil && (a.Last || a.spent(1)) {
-		a.history.Interrupted = t.Next.Interrupted || ctx.Err() != nil
-		a.giveUp(t, err)
-	}
-	return err
-}
-
-func (a *attempt[M]) invoke(ctx context.Context, t *turn.Turn) error {
-	listed := make(chan struct{})
-	slow := time.AfterFunc(slowAfter, func() {
-		a.list(Step{Reason: adapters.Slow})
-		close(listed)
-	})
-	err := t.Run(func() error { return a.policy.Handle(ctx, a.Msg) })
-	if !slow.Stop() {
-		<-listed
-	}
-	return err
-}
-
-// doomed returns why the handler must not run, or nil.
-func (a *attempt[M]) doomed() error {
-	h := a.history
-	switch {
-	case a.flaw != nil:
-		return a.flaw
-	case a.unsent != nil && h.Failures > 0: // Without any, the record was forgotten.
-		return a.unsent
-	case !h.Permanent && (a.policy.DeadLetter == nil || !a.spent(0)):
-		return nil
-	case h.Note == "":
-		return fmt.Errorf("%d holders died or hung while running it", h.Takeovers)
-	}
-	return errors.New(h.Note)
-}
-
-// spent reports whether MaxAttempts is reached with some more failures. A
-// takeover counts, since the message may be what kills its holders.
-func (a *attempt[M]) spent(more int) bool {
-	return a.history.Failures+a.history.Takeovers+more >= a.policy.MaxAttempts
-}
-
-// giveUp dead-letters the message, or holds it.
-func (a *attempt[M]) giveUp(t *turn.Turn, cause error) {
-	p := a.policy
-	if p.DeadLetter == nil {
-		a.given = new(a.pause(adapters.Held, looking, cause))
-		return
-	}
-	if t.Tx != nil {
-		t.Tx.Close() // The destination may be a table that this transaction locks.
-	}
-	ctx, cancel := context.WithTimeout(a.outer, deadLetterTimeout)
-	defer cancel()
-	failure := adapters.Failure{
-		Scope: p.scope, Position: p.Position(a.Msg), ID: a.id,
-		Attempts: a.history.Attempts, Interrupted: a.history.Interrupted, Err: cause,
-	}
-	err := new(turn.Turn).Run(func() error { return p.DeadLetter(ctx, a.Msg, failure) })
-	a.observe(adapters.EventDeadLetter, "", err)
-	if err != nil {
-		a.unsent = cause
-		a.given = new(a.pause(adapters.Undeliverable, looking, fmt.Errorf("sending the dead letter: %w (it failed with: %w)", err, cause)))
-		return
-	}
-	p.logDeadLetter(failure)
-	// The counts start again, so that the message runs if it is sent back.
-	t.Excused, t.Next.Failures, t.Next.Takeovers, t.Next.Permanent = true, 0, 0, false
-	a.given = &Step{}
-}
-
-func (a *attempt[M]) list(step Step) {
-	a.listed = a.policy.Position(a.Msg)
-	a.policy.put(adapters.Stuck{Position: a.listed, ID: a.id, Reason: step.Reason, Err: step.Err})
-}
-
-func (a *attempt[M]) observe(kind adapters.EventKind, reason adapters.Reason, err error) {
-	if a.policy.observer != nil {
-		a.policy.observe(kind, adapters.Stuck{Position: a.policy.Position(a.Msg), ID: a.id, Reason: reason, Err: err})
-	}
+// pause returns a Step whose Delay grows with each such try.
+func (j *Job[M]) pause(reason adapters.Reason, pace backoff.Policy, err error) Step {
+	j.waits++
+	return Step{Reason: reason, Delay: pace.Delay(j.waits - 1), Err: err}
 }

@@ -12,8 +12,10 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/adapters"
+	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/backoff"
 	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/internal/claim"
 	"github.com/onceward/onceward/middleware"
 )
 
@@ -30,16 +32,22 @@ type Config[M any] struct {
 	DeadLetter  func(context.Context, M, adapters.Failure) error
 
 	Concurrency, MaxPending, MaxAttempts int
-	MinBackoff, MaxBackoff, Grace        time.Duration
-	Observer                             func(adapters.Event)
-	Logger                               *slog.Logger
+	// MaxPendingBytes is for the partition runner.
+	MaxPendingBytes               int
+	MinBackoff, MaxBackoff, Grace time.Duration
+	Observer                      func(adapters.Event)
+	Logger                        *slog.Logger
 }
 
-// Policy is a Config with its defaults, and the board of what is stuck.
+// Policy is a Config with its defaults, and what its jobs share. It is safe for
+// concurrent use.
 type Policy[M any] struct {
 	Config[M]
-	Board
-	retry backoff.Policy
+	claimer *claim.Claimer
+	options claim.Options
+	retry   backoff.Policy
+	prober  prober
+	stuck   stuckTracker
 }
 
 // New checks the Config.
@@ -49,6 +57,7 @@ func New[M any](c Config[M]) (*Policy[M], error) {
 	}
 	c.Concurrency = cmp.Or(c.Concurrency, 1)
 	c.MaxPending = cmp.Or(c.MaxPending, max(1024, 4*c.Concurrency))
+	c.MaxPendingBytes = cmp.Or(c.MaxPendingBytes, min(max(16, c.Concurrency), 1024)<<20)
 	c.MaxAttempts = cmp.Or(c.MaxAttempts, 10)
 	c.MinBackoff = cmp.Or(c.MinBackoff, min(200*time.Millisecond, cmp.Or(c.MaxBackoff, time.Minute)))
 	c.MaxBackoff = cmp.Or(c.MaxBackoff, max(time.Minute, c.MinBackoff))
@@ -57,6 +66,7 @@ func New[M any](c Config[M]) (*Policy[M], error) {
 	err := errors.Join(
 		check.Count("Concurrency", c.Concurrency, 1<<16),
 		check.Count("MaxPending", c.MaxPending, 1<<20),
+		check.Count("MaxPendingBytes", c.MaxPendingBytes, math.MaxInt32),
 		check.Count("MaxAttempts", c.MaxAttempts, math.MaxInt32),
 		check.Optional("MinBackoff", c.MinBackoff),
 		check.Between("MaxBackoff", c.MaxBackoff, max(c.MinBackoff, time.Millisecond), check.Century),
@@ -68,9 +78,25 @@ func New[M any](c Config[M]) (*Policy[M], error) {
 	if err != nil {
 		return nil, err
 	}
+	claimer := (*claim.Claimer)(c.Guard)
+	options := claimer.Supervised()
+	options.Pinned = true
 	return &Policy[M]{
-		Config: c,
-		Board:  Board{scope: c.Guard.Scope(), observer: c.Observer, logger: c.Logger, entries: map[string]*entry{}},
-		retry:  backoff.Policy{Min: c.MinBackoff, Max: c.MaxBackoff},
+		Config: c, claimer: claimer, options: options,
+		retry: backoff.Policy{Min: c.MinBackoff, Max: c.MaxBackoff},
+		stuck: stuckTracker{scope: claimer.Scope(), observer: c.Observer, logger: c.Logger, entries: map[string]*entry{}},
 	}, nil
 }
+
+// exhausted reports whether a message is to be given up. Without a destination
+// for it, only a permanent failure is.
+func (p *Policy[M]) exhausted(h dedup.History) bool {
+	return h.Permanent || p.DeadLetter != nil && p.claimer.Exhausted(h, p.MaxAttempts)
+}
+
+// Stuck returns the messages that are stuck, oldest first. The observer must not
+// call it.
+func (p *Policy[M]) Stuck() []adapters.Stuck { return p.stuck.list() }
+
+// ForgetRequeued stops listing the messages that are back at the broker.
+func (p *Policy[M]) ForgetRequeued() { p.stuck.removeRequeued() }

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/adapters"
+	"github.com/onceward/onceward/internal/claim"
 	"github.com/onceward/onceward/internal/text"
-	"github.com/onceward/onceward/internal/turn"
 )
 
 const (
@@ -22,17 +22,17 @@ const (
 	logBurst = 20
 	// quietWait is how long an ordinary wait goes unlogged.
 	quietWait = 2 * time.Minute
-	// maxLingering bounds the entries of messages that are back at the broker.
+	// maxRequeued bounds the entries of messages that are back at the broker.
 	// The others are bounded by MaxPending.
-	maxLingering = 16384
+	maxRequeued = 16384
 )
 
-// Board lists the messages that are stuck, and logs them at a bounded rate.
-type Board struct {
-	scope     string
-	observer  func(adapters.Event)
-	logger    *slog.Logger
-	lingering atomic.Int64
+// stuckTracker lists the messages that are stuck, and logs them at a bounded rate.
+type stuckTracker struct {
+	scope    string
+	observer func(adapters.Event)
+	logger   *slog.Logger
+	requeued atomic.Int64 // how many entries have an expiry
 
 	mu      sync.Mutex        // guards the fields below, and orders the events
 	entries map[string]*entry // by position
@@ -43,15 +43,15 @@ type Board struct {
 type entry struct {
 	adapters.Stuck
 	logged time.Time
-	expiry *time.Timer // set while it lingers
+	expiry *time.Timer // set while the message is back at the broker
 }
 
-// Stuck returns the entries, oldest first. The observer must not call it.
-func (b *Board) Stuck() []adapters.Stuck {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+// list returns the entries, oldest first.
+func (t *stuckTracker) list() []adapters.Stuck {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	var all []adapters.Stuck
-	for _, e := range b.entries {
+	for _, e := range t.entries {
 		all = append(all, e.Stuck)
 	}
 	slices.SortFunc(all, func(x, y adapters.Stuck) int {
@@ -60,136 +60,138 @@ func (b *Board) Stuck() []adapters.Stuck {
 	return all
 }
 
-// Sweep frees the entries that linger.
-func (b *Board) Sweep() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, e := range b.entries {
+func (t *stuckTracker) removeRequeued() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, e := range t.entries {
 		if e.expiry != nil {
-			b.remove(e)
+			t.delete(e)
 		}
 	}
 }
 
-func (b *Board) put(s adapters.Stuck) {
-	b.mu.Lock()
-	e := b.entries[s.Position]
+func (t *stuckTracker) put(s adapters.Stuck) {
+	t.mu.Lock()
+	e := t.entries[s.Position]
 	if e == nil {
 		e = &entry{Stuck: adapters.Stuck{Since: time.Now()}}
-		b.entries[s.Position] = e
+		t.entries[s.Position] = e
 	}
-	b.endLinger(e)
+	t.stopExpiry(e)
 	changed := s.Reason != e.Reason
 	s.Since = e.Since
 	e.Stuck = s
 	if changed {
 		e.logged = time.Time{}
-		b.observe(adapters.EventStuck, s)
+		t.observe(adapters.EventStuck, s)
 	}
-	ordinary := (s.Reason == adapters.Busy || s.Reason == adapters.Postponed) && time.Since(s.Since) < quietWait
-	due := !ordinary && time.Since(e.logged) >= logEvery && b.mayLog()
+	ordinary := (s.Reason == adapters.Busy || s.Reason == adapters.Postponed || s.Reason == adapters.Suspect) && time.Since(s.Since) < quietWait
+	due := !ordinary && time.Since(e.logged) >= logEvery && t.mayLog()
 	if due {
 		e.logged = time.Now()
 	}
-	b.mu.Unlock()
+	t.mu.Unlock()
 	if due {
-		b.logStuck(s)
+		t.logStuck(s)
 	}
 }
 
-func (b *Board) free(position string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if e := b.entries[position]; e != nil {
-		b.remove(e)
+func (t *stuckTracker) remove(position string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if e := t.entries[position]; e != nil {
+		t.delete(e)
 	}
 }
 
-func (b *Board) linger(position string, d time.Duration) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	e := b.entries[position]
+// removeAfter keeps the entry of a requeued message for d, or until it is put again.
+func (t *stuckTracker) removeAfter(position string, d time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	e := t.entries[position]
 	if e == nil || e.expiry != nil {
 		return
 	}
-	if b.lingering.Load() >= maxLingering {
-		b.remove(e)
+	if t.requeued.Load() >= maxRequeued {
+		t.delete(e)
 		return
 	}
-	b.lingering.Add(1)
+	t.requeued.Add(1)
 	var expiry *time.Timer
 	expiry = time.AfterFunc(d, func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
+		t.mu.Lock()
+		defer t.mu.Unlock()
 		if e.expiry == expiry {
-			b.remove(e)
+			t.delete(e)
 		}
 	})
 	e.expiry = expiry
 }
 
-// remove, endLinger and mayLog need b.mu.
-func (b *Board) remove(e *entry) {
-	b.endLinger(e)
-	delete(b.entries, e.Position)
-	b.observe(adapters.EventFreed, e.Stuck)
+// delete, stopExpiry and mayLog need t.mu.
+func (t *stuckTracker) delete(e *entry) {
+	t.stopExpiry(e)
+	delete(t.entries, e.Position)
+	t.observe(adapters.EventFreed, e.Stuck)
 }
 
-func (b *Board) endLinger(e *entry) {
+func (t *stuckTracker) stopExpiry(e *entry) {
 	if e.expiry != nil {
 		e.expiry.Stop()
 		e.expiry = nil
-		b.lingering.Add(-1)
+		t.requeued.Add(-1)
 	}
 }
 
-func (b *Board) mayLog() bool {
-	if time.Since(b.period) >= logEvery {
-		b.period, b.lines = time.Now(), 0
+func (t *stuckTracker) mayLog() bool {
+	if time.Since(t.period) >= logEvery {
+		t.period, t.lines = time.Now(), 0
 	}
-	b.lines++
-	return b.lines <= logBurst
+	t.lines++
+	return t.lines <= logBurst
 }
 
-func (b *Board) observe(kind adapters.EventKind, s adapters.Stuck) {
-	if b.observer != nil {
-		b.observer(adapters.Event{Kind: kind, Scope: b.scope, Stuck: s})
+func (t *stuckTracker) observe(kind adapters.EventKind, s adapters.Stuck) {
+	if t.observer != nil {
+		t.observer(adapters.Event{Kind: kind, Scope: t.scope, Stuck: s})
 	}
 }
 
-func (b *Board) logStuck(s adapters.Stuck) {
-	args := b.scope + " " + text.ID(s.ID)
+func (t *stuckTracker) logStuck(s adapters.Stuck) {
+	args := t.scope + " " + text.ID(s.ID)
 	level, remedy := slog.LevelWarn, "see who runs it and why: onceward inspect "+args
 	switch s.Reason {
 	case adapters.Held:
-		level, remedy = slog.LevelError, "set Config.DeadLetter, or pass over it: onceward skip "+args+" or run it again: onceward forget "+args
+		level, remedy = slog.LevelError, "set Config.DeadLetter, or skip the message: onceward skip "+args+" or run it again: onceward forget "+args
 	case adapters.Failing:
-		level, remedy = slog.LevelError, "it is retried; mend the cause, or pass over it: onceward skip "+args
+		level, remedy = slog.LevelError, "it is retried; fix the cause, or skip the message: onceward skip "+args
 	case adapters.Undeliverable:
-		level, remedy = slog.LevelError, "mend the dead-letter destination, or pass over it: onceward skip "+args
+		level, remedy = slog.LevelError, "fix the dead-letter destination, or skip the message: onceward skip "+args
+	case adapters.Suspect:
+		remedy = "it waits for another message that is suspected of causing crashes; if that one hangs, set the guard's Timeout"
 	case adapters.Unavailable:
 		remedy = "bring the store back; the message waits"
 	}
-	b.log(level, "onceward: a message is stuck", s.Position, s.ID, s.Err,
+	t.log(level, "onceward: a message is stuck", s.Position, s.ID, s.Err,
 		slog.String("reason", string(s.Reason)), slog.Time("since", s.Since), slog.String("remedy", remedy))
 }
 
-func (b *Board) logDeadLetter(f adapters.Failure) {
-	b.mu.Lock()
-	due := b.mayLog()
-	b.mu.Unlock()
+func (t *stuckTracker) logDeadLetter(f adapters.Failure) {
+	t.mu.Lock()
+	due := t.mayLog()
+	t.mu.Unlock()
 	if due {
-		b.log(slog.LevelWarn, "onceward: a message was dead-lettered", f.Position, f.ID, f.Err, slog.Int("attempts", f.Attempts))
+		t.log(slog.LevelWarn, "onceward: a message was dead-lettered", f.Position, f.ID, f.Err, slog.Int("attempts", f.Attempts))
 	}
 }
 
-func (b *Board) log(level slog.Level, msg, position, id string, err error, more ...slog.Attr) {
-	attrs := []slog.Attr{slog.String("scope", b.scope), slog.String("position", position), slog.String("id", text.ID(id))}
+func (t *stuckTracker) log(level slog.Level, msg, position, id string, err error, more ...slog.Attr) {
+	attrs := []slog.Attr{slog.String("scope", t.scope), slog.String("position", position), slog.String("id", text.ID(id))}
 	if err != nil {
 		attrs = append(attrs, slog.String("error", text.Note(err)))
 	}
-	if panicked, ok := errors.AsType[*turn.Panic](err); ok {
+	if panicked, ok := errors.AsType[*claim.PanicError](err); ok {
 		more = append(more, slog.String("stack", string(panicked.Stack)))
 	}
-	b.logger.LogAttrs(context.Background(), level, msg, append(attrs, more...)...)
+	t.logger.LogAttrs(context.Background(), level, msg, append(attrs, more...)...)
 }

@@ -1,0 +1,258 @@
+package delivery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/onceward/onceward/adapters"
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/claim"
+	"github.com/onceward/onceward/internal/text"
+	"github.com/onceward/onceward/lock"
+)
+
+const (
+	slowAfter         = time.Minute
+	deadLetterTimeout = 30 * time.Second
+)
+
+// Try is one try of a Job. Its stages are Job.Claim, Handle, Record and Finish, in
+// that order, and each does nothing if an earlier one has decided the result. They
+// are separate so that an adapter can give the worker to another message between
+// them, or Abandon a try that was claimed ahead of its turn.
+type Try[M any] struct {
+	job *Job[M]
+	ctx context.Context
+	id  string
+
+	run       *claim.Run // nil unless the claim is held
+	started   bool       // the handler was called
+	err       error      // the handler's
+	verdict   claim.Verdict
+	cause     error // set if the message is given up
+	abandoned bool
+	step      Step
+}
+
+// Claim begins a try. ctx is the handler's.
+func (j *Job[M]) Claim(ctx context.Context) *Try[M] {
+	t, p := &Try[M]{job: j, ctx: ctx, id: j.id}, j.policy
+	if j.idErr != nil {
+		t.useStandInID(j.idErr)
+	}
+	switch {
+	case j.outage != nil && !p.prober.mayRetry(j.outage):
+		t.step = j.pause(adapters.Unavailable, waitPause, j.outage.err)
+		return t
+	case time.Since(j.suspectSeen) < heldPause.Max && p.claimer.SuspectRunning():
+		t.step = j.pause(adapters.Suspect, waitPause, nil)
+		return t
+	}
+
+	err := t.claim()
+	if errors.Is(err, claim.ErrFingerprint) {
+		t.useStandInID(err)
+		err = t.claim()
+	}
+	if j.outage != nil && (err == nil || errors.Is(err, lock.ErrBusy)) {
+		j.outage = nil
+		p.prober.recovered()
+	}
+	if err != nil {
+		t.step = t.notRun(err)
+	} else if t.run != nil && t.cause == nil {
+		t.cause = t.givenUpEarlier()
+	}
+	return t
+}
+
+// useStandInID gives up a message that cannot run under its own id. It is claimed
+// under its place in the log instead, so that an operator can skip it.
+func (t *Try[M]) useStandInID(cause error) {
+	j := t.job
+	j.standInID = "invalid/" + j.policy.Place(j.Msg)
+	t.id, t.cause = j.standInID, cause
+}
+
+func (t *Try[M]) claim() (err error) {
+	opts := t.job.policy.options
+	if t.cause == nil {
+		opts.Fingerprint = t.job.fingerprint
+	}
+	t.run, _, err = t.job.policy.claimer.Claim(t.ctx, t.id, opts)
+	return err
+}
+
+// notRun returns the Step for an error of the claim, or of its start.
+func (t *Try[M]) notRun(err error) Step {
+	j := t.job
+	if resting, ok := errors.AsType[*claim.BackoffError](err); ok {
+		step := Step{Reason: adapters.Postponed, Delay: resting.Left, Err: claim.LastFailure(resting.History)}
+		if resting.History.Failures > 0 {
+			step.Reason = adapters.Failing
+		}
+		return step
+	}
+	switch {
+	case errors.Is(err, claim.ErrSuspect):
+		j.suspectSeen = time.Now()
+		return j.pause(adapters.Suspect, waitPause, nil)
+	case errors.Is(err, lock.ErrBusy):
+		return j.pause(adapters.Busy, waitPause, nil)
+	case errors.Is(err, lock.ErrInvalid):
+		return Step{Reason: adapters.Unavailable, Err: err, Fatal: true}
+	case t.ctx.Err() == nil:
+		j.outage = j.policy.prober.failed(err)
+	}
+	return j.pause(adapters.Unavailable, waitPause, err)
+}
+
+// givenUpEarlier returns why the handler must not run again, or nil.
+func (t *Try[M]) givenUpEarlier() error {
+	h := t.run.History()
+	switch {
+	case t.job.unsent != nil && h.Failures > 0: // With none, an operator has had the record forgotten.
+		return t.job.unsent
+	case t.job.policy.exhausted(h):
+		return claim.LastFailure(h)
+	}
+	return nil
+}
+
+// Held reports whether the claim is held.
+func (t *Try[M]) Held() bool { return t.run != nil }
+
+// Abandon gives back a held claim in place of Handle.
+func (t *Try[M]) Abandon() {
+	t.run.Abandon()
+	t.run, t.abandoned, t.step = nil, true, t.job.pause(adapters.Busy, waitPause, nil)
+}
+
+// Handle runs the handler, and reports whether it has returned nil.
+func (t *Try[M]) Handle() (succeeded bool) {
+	if t.run == nil || t.cause != nil {
+		return false
+	}
+	ctx, err := t.run.Start()
+	if err != nil {
+		t.run, t.step = nil, t.notRun(err)
+		return false
+	}
+	t.started = true
+	t.job.policy.prober.recovered()
+
+	listed := make(chan struct{})
+	slow := time.AfterFunc(slowAfter, func() {
+		t.list(Step{Reason: adapters.Slow})
+		close(listed)
+	})
+	t.err = claim.Protect(func() error { return t.job.policy.Handle(ctx, t.job.Msg) })
+	if !slow.Stop() {
+		<-listed
+	}
+	return t.err == nil
+}
+
+// Record stores the handler's success or failure. It reports whether the message
+// is given up instead, in which case Finish may wait for a dead letter's destination.
+func (t *Try[M]) Record() (givenUp bool) {
+	if !t.started {
+		return t.run != nil
+	}
+	if t.err == nil {
+		if _, t.err = t.run.Succeed(); t.err == nil {
+			t.run = nil
+			return false
+		}
+	}
+	j, p, v := t.job, t.job.policy, t.run.Judge(t.err)
+	if v.Blame == claim.Message && (p.exhausted(v.History) || j.Last && p.DeadLetter != nil) {
+		t.verdict, t.cause = v, v.Err
+		return true
+	}
+
+	delay := v.Backoff(p.retry)
+	err := t.run.Fail(v, delay)
+	t.run = nil
+	switch v.Blame {
+	case claim.Message:
+		t.step = Step{Reason: adapters.Failing, Delay: delay, Err: err, Requeue: true}
+	case claim.Postponement:
+		t.step = Step{Reason: adapters.Postponed, Delay: max(delay, time.Millisecond), Err: err, Requeue: true}
+	default:
+		t.step = j.pause(adapters.Unavailable, waitPause, err)
+	}
+	if t.ctx.Err() == nil {
+		t.observe(adapters.EventRetry, t.step.Reason, err)
+	}
+	return false
+}
+
+// Finish dead-letters or holds a message that is given up, and ends the try.
+func (t *Try[M]) Finish() Step {
+	if t.run != nil {
+		t.giveUp()
+	}
+	if t.step.Settled() {
+		t.job.settled()
+	} else if t.ctx.Err() == nil && !t.abandoned {
+		t.list(t.step)
+	}
+	return t.step
+}
+
+// giveUp keeps the claim while it sends the dead letter, so that copies wait.
+func (t *Try[M]) giveUp() {
+	j, history := t.job, t.verdict.History
+	if !t.started {
+		history = t.run.Unused()
+		history.Note = text.Note(t.cause)
+	}
+	if j.policy.DeadLetter == nil {
+		t.step = j.pause(adapters.Held, heldPause, t.cause)
+	} else if err := t.sendDeadLetter(history); err != nil {
+		j.unsent = t.cause
+		t.step = j.pause(adapters.Undeliverable, heldPause, fmt.Errorf("sending the dead letter: %w (it failed with: %w)", err, t.cause))
+	} else { // The counts start again, so that the message runs if it is sent back.
+		history.Failures, history.Takeovers, history.Permanent = 0, 0, false
+	}
+
+	if t.started {
+		t.verdict.History = history
+		_ = t.run.Fail(t.verdict, 0) // It returns the cause.
+	} else {
+		t.run.Release(history, 0)
+	}
+}
+
+func (t *Try[M]) sendDeadLetter(history dedup.History) error {
+	p, m := t.job.policy, t.job.Msg
+	ctx, cancel := context.WithTimeout(t.ctx, deadLetterTimeout)
+	defer cancel()
+	failure := adapters.Failure{
+		Scope: p.claimer.Scope(), Position: p.Position(m), ID: t.id,
+		Attempts: history.Attempts, Interrupted: history.Interrupted, Err: t.cause,
+	}
+	err := claim.Protect(func() error { return p.DeadLetter(ctx, m, failure) })
+	t.observe(adapters.EventDeadLetter, "", err)
+	if err == nil {
+		p.stuck.logDeadLetter(failure)
+	}
+	return err
+}
+
+func (t *Try[M]) list(step Step) {
+	j := t.job
+	if j.listed == "" {
+		j.listed = j.policy.Position(j.Msg)
+	}
+	j.policy.stuck.put(adapters.Stuck{Position: j.listed, ID: t.id, Reason: step.Reason, Err: step.Err})
+}
+
+func (t *Try[M]) observe(kind adapters.EventKind, reason adapters.Reason, err error) {
+	if p := t.job.policy; p.Observer != nil {
+		p.stuck.observe(kind, adapters.Stuck{Position: p.Position(t.job.Msg), ID: t.id, Reason: reason, Err: err})
+	}
+}

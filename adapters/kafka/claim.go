@@ -1,0 +1,54 @@
+package kafka
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/onceward/onceward/adapters/internal/partition"
+	"github.com/onceward/onceward/internal/ctxutil"
+)
+
+const commitEvery = time.Second
+
+// consumeClaim connects a claim and its session to the partition runner.
+func (h *Handler) consumeClaim(session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
+	owned, disown := context.WithCancel(session.Context())
+	records := make(chan *sarama.ConsumerMessage)
+	var helpers sync.WaitGroup
+	helpers.Go(func() {
+		defer disown()
+		(&intake{session: session, claim: claim}).run(owned, records)
+	})
+	helpers.Go(func() {
+		// With auto-commit off nobody else commits. A session's partitions do it
+		// at the same moment, so that one request serves them all.
+		for ctxutil.Sleep(owned, time.Until(time.Now().Truncate(commitEvery).Add(commitEvery))) {
+			session.Commit()
+		}
+	})
+	err := partition.Run(owned, partition.Config[*sarama.ConsumerMessage]{
+		Policy: h.policy, Describe: describe,
+		Commit: func(offset int64) { session.MarkOffset(claim.Topic(), claim.Partition(), offset, "") },
+	}, records)
+	disown()
+	helpers.Wait()
+	session.Commit()
+	return err
+}
+
+func describe(m *sarama.ConsumerMessage) partition.Record {
+	return partition.Record{Offset: m.Offset, Key: m.Key, Size: size(m)}
+}
+
+func size(m *sarama.ConsumerMessage) int {
+	n := len(m.Key) + len(m.Value)
+	for _, h := range m.Headers {
+		if h != nil {
+			n += len(h.Key) + len(h.Value)
+		}
+	}
+	return n
+}

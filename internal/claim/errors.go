@@ -1,0 +1,67 @@
+package claim
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/lock"
+)
+
+// Package middleware publishes and documents these.
+var (
+	ErrInvalidID   = errors.New("invalid id")
+	ErrFingerprint = errors.New("this id has already succeeded with a different payload")
+)
+
+// BackoffError says that the message has failed or was postponed, here or
+// elsewhere, and is not yet to run again. It wraps lock.ErrBusy.
+type BackoffError struct {
+	Left    time.Duration
+	History dedup.History
+}
+
+func (e *BackoffError) Error() string { return fmt.Sprintf("it is retried in %v", e.Left) }
+func (e *BackoffError) Unwrap() error { return lock.ErrBusy }
+
+// advised is an error with advice on retrying it. The outermost advice counts.
+type advised struct {
+	error
+	permanent bool
+	delay     time.Duration
+}
+
+func (a *advised) Unwrap() error { return a.error }
+
+// Permanent marks an error that is not worth a retry.
+func Permanent(err error) error { return &advised{error: err, permanent: true} }
+
+// Later marks an error that asks for a retry after delay.
+func Later(err error, delay time.Duration) error { return &advised{error: err, delay: max(delay, 0)} }
+
+// IsPermanent reports whether err comes from Permanent.
+func IsPermanent(err error) bool {
+	a, ok := errors.AsType[*advised](err)
+	return ok && a.permanent
+}
+
+// IsLater reports whether err comes from Later, and with what delay.
+func IsLater(err error) (delay time.Duration, ok bool) {
+	if a, ok := errors.AsType[*advised](err); ok && !a.permanent {
+		return a.delay, true
+	}
+	return 0, false
+}
+
+type uncertain struct{ error }
+
+func (u *uncertain) Unwrap() error { return u.error }
+
+// Uncertain marks an error after which the run's effect may have happened.
+func Uncertain(err error) error { return &uncertain{err} }
+
+func isUncertain(err error) bool {
+	_, ok := errors.AsType[*uncertain](err)
+	return ok
+}

@@ -1,0 +1,123 @@
+package claim
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/text"
+	"github.com/onceward/onceward/lock"
+)
+
+// Blame says whose fault it is that a run did not succeed.
+type Blame int
+
+const (
+	// Nobody is to blame for a shutdown, a rebalance, a lost lease or an unused claim.
+	Nobody Blame = iota
+	// Postponement says that the handler returned Later.
+	Postponement
+	// Database is to blame for an outage or a conflict in the handler's transaction.
+	Database
+	// Message is the only blame that counts toward MaxAttempts.
+	Message
+)
+
+// Verdict is what a run that did not succeed means for its message.
+type Verdict struct {
+	Blame Blame
+	// History is what to leave in the record.
+	History dedup.History
+	// Err is the run's error. It also wraps lock.ErrLeaseLost if the lease was lost.
+	Err error
+}
+
+// ending is what is known of how a run ended.
+type ending struct {
+	err       error
+	unused    bool // the handler never started
+	cancelled bool // by a shutdown, a rebalance or a lost lease
+	transient bool // the transaction met an outage or a conflict
+	cutShort  bool // by Timeout or a failed commit, so that some of its effect may stand
+}
+
+// verdict is the table in docs/architecture.md. h is the history as acquired.
+//
+// A claim that runs out has no owner left to judge it. Record.ClaimedBy marks the
+// next run as interrupted, and becomeSoleSuspect stores a verdict in advance.
+func verdict(h dedup.History, e ending) Verdict {
+	if e.unused {
+		h.Attempts--
+		return Verdict{Blame: Nobody, History: h}
+	}
+	blame := Message
+	if _, later := IsLater(e.err); e.cancelled {
+		blame = Nobody
+	} else if later {
+		blame = Postponement
+	} else if e.transient {
+		blame = Database
+	}
+	if blame == Message {
+		h.Failures++
+	}
+	h.Permanent = blame == Message && IsPermanent(e.err)
+	h.Interrupted = h.Interrupted || e.cancelled || e.transient || e.cutShort || isUncertain(e.err)
+	h.Note = text.Note(e.err)
+	return Verdict{Blame: blame, History: h, Err: e.err}
+}
+
+// Judge takes the handler's error, or Succeed's. It rolls back the handler's
+// transaction and returns the verdict. The claim is held until Fail.
+func (r *Run) Judge(err error) Verdict {
+	err = usable(err)
+	r.returned(err)
+	lost := r.watchdog.Err()
+	e := ending{err: err, cancelled: lost != nil || r.caller.Err() != nil, cutShort: r.timedOut || r.commitFailed}
+	if r.commitFailed {
+		e.cancelled = e.cancelled || errors.Is(err, lock.ErrLeaseLost)
+		e.transient = errors.Is(err, lock.ErrUnavailable)
+	} else if checker, ok := r.tx.(dedup.TransientChecker); ok {
+		r.tx.Seal()
+		e.transient = checker.IsTransient(err)
+	}
+	r.closeTx()
+
+	v := verdict(r.history, e)
+	if lost != nil && !errors.Is(err, lock.ErrLeaseLost) {
+		v.Err = fmt.Errorf("%w: %w", r.named(lost), err)
+	}
+	return v
+}
+
+// Backoff returns how long every instance is to wait before the next run.
+func (v Verdict) Backoff(afterFailure backoff.Policy) time.Duration {
+	switch v.Blame {
+	case Message:
+		return afterFailure.Delay(v.History.Failures - 1)
+	case Postponement:
+		delay, _ := IsLater(v.Err)
+		return delay
+	}
+	return 0
+}
+
+// Exhausted reports whether a message with this history is to be given up: its
+// last failure was permanent, or it has used up maxAttempts.
+func (c *Claimer) Exhausted(h dedup.History, maxAttempts int) bool {
+	counted := h.Failures
+	if c.countsTakeovers.Load() {
+		counted += max(0, h.Takeovers-suspectAfter)
+	}
+	return h.Permanent || counted >= maxAttempts
+}
+
+// LastFailure returns, as far as the record tells, why a message has not succeeded.
+func LastFailure(h dedup.History) error {
+	if h.Note == "" {
+		return fmt.Errorf("%d holders died or hung while running it", h.Takeovers)
+	}
+	return errors.New(h.Note)
+}

@@ -1,0 +1,58 @@
+package schedule
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/text"
+)
+
+// Format version 1 had no fields for a job's cursor or a failed run's pause, and
+// kept both as text in History.Note. That text is always read. It is written only
+// to a store that has not shown that it keeps History.Cursor, so that a store
+// written for that version goes on working.
+const (
+	cursorNote = "cursor1 %d %t"
+	pauseNote  = "retry in %d ms:"
+)
+
+// readCursor returns the cursor in a record's history.
+func (s *Scheduler) readCursor(h dedup.History) (cursor, error) {
+	stored := h.Cursor
+	if stored != (dedup.Cursor{}) {
+		s.storeKeepsFields.Store(true)
+	} else if h.Note == "" {
+		return cursor{}, nil
+	} else if _, err := fmt.Sscanf(h.Note, cursorNote, &stored.Tick, &stored.Unfinished); err != nil {
+		return cursor{}, fmt.Errorf("unreadable cursor %.40q: upgrade if a newer release wrote it, else forget it", h.Note)
+	}
+	return cursor{tick: time.Unix(0, stored.Tick).UTC(), open: stored.Unfinished}, nil
+}
+
+// cursorHistory returns the history that holds c.
+func (s *Scheduler) cursorHistory(c cursor) (h dedup.History) {
+	if c.tick.IsZero() {
+		return h
+	}
+	h.Cursor = dedup.Cursor{Tick: c.tick.UnixNano(), Unfinished: c.open}
+	if !s.storeKeepsFields.Load() {
+		h.Note = fmt.Sprintf(cursorNote, h.Cursor.Tick, h.Cursor.Unfinished)
+	}
+	return h
+}
+
+// pauseInNote returns the pause at the start of a failure's note, or zero.
+func pauseInNote(h dedup.History) time.Duration {
+	var ms int64
+	_, _ = fmt.Sscanf(h.Note, pauseNote, &ms) // It stays 0 after any other note.
+	return time.Duration(ms) * time.Millisecond
+}
+
+// failureNote returns the note for a failed run that all instances are to wait after.
+func (s *Scheduler) failureNote(note string, pause time.Duration) string {
+	if pause == 0 || s.storeKeepsFields.Load() {
+		return note
+	}
+	return text.Note(fmt.Errorf(pauseNote+" %s", pause.Milliseconds(), note))
+}

@@ -1,0 +1,124 @@
+package schedule
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/claim"
+	"github.com/onceward/onceward/internal/text"
+)
+
+// unit is what runs once: a plain job's tick, a step or a shard.
+type unit struct {
+	tick   Tick
+	run    func(context.Context, Tick) error // it does not panic
+	waits  int
+	paused int   // the attempt before which this instance has kept a pause from the note
+	err    error // set if it was given up
+}
+
+// settle tries the units until each has succeeded or is given up, on any instance.
+// One that waits occupies no worker.
+func (r *runner) settle(units []*unit, concurrency int) error {
+	ready := make(chan *unit, len(units))
+	for _, u := range units {
+		ready <- u
+	}
+	var (
+		left    atomic.Int64
+		workers sync.WaitGroup
+	)
+	left.Store(int64(len(units)))
+	ctx, done := context.WithCancel(r.live)
+	defer done()
+	for range min(concurrency, len(units)) {
+		workers.Go(func() {
+			for ctx.Err() == nil {
+				select {
+				case u := <-ready:
+					if pause, over := r.try(u); !over {
+						time.AfterFunc(pause, func() { ready <- u })
+					} else if left.Add(-1) == 0 {
+						done()
+					}
+				case <-ctx.Done():
+				}
+			}
+		})
+	}
+	workers.Wait()
+	if left.Load() > 0 {
+		return errUnfinished
+	}
+	for _, u := range units {
+		if u.err != nil {
+			return fmt.Errorf("%s: %w", text.ID(u.tick.id()), u.err)
+		}
+	}
+	return nil
+}
+
+// try returns the pause before the next try, unless the unit is over.
+func (r *runner) try(u *unit) (pause time.Duration, over bool) {
+	run, err := r.claim(r.work, u.tick.id(), r.job.Retention)
+	if resting, ok := errors.AsType[*claim.BackoffError](err); ok {
+		return resting.Left, false
+	} else if err != nil {
+		return r.wait(u, err), false
+	} else if run == nil {
+		return 0, true
+	}
+
+	h := run.History()
+	switch noted := pauseInNote(h); {
+	case r.claimer.Exhausted(h, r.job.MaxAttempts):
+		run.Abandon()
+		u.err = claim.LastFailure(h)
+		return 0, true
+	case noted > 0 && u.paused != h.Attempts:
+		run.Abandon()
+		u.paused = h.Attempts
+		return noted, false
+	case r.live.Err() != nil:
+		run.Abandon()
+		return 0, false
+	}
+
+	ctx, err := run.Start()
+	if err != nil {
+		return r.wait(u, err), false
+	}
+	if err = u.run(ctx, u.tick); err == nil {
+		if _, err = run.Succeed(); err == nil {
+			return 0, true
+		}
+	}
+	return r.failed(u, run, err), false
+}
+
+// failed ends a run that did not succeed, and returns the pause before the next try.
+func (r *runner) failed(u *unit, run *claim.Run, err error) (pause time.Duration) {
+	v := run.Judge(err)
+	if !r.claimer.Exhausted(v.History, r.job.MaxAttempts) {
+		pause = v.Backoff(backoff.Policy{Min: r.job.Backoff, Max: 64 * r.job.Backoff})
+	}
+	v.History.Note = r.failureNote(v.History.Note, pause)
+	r.log(slog.LevelWarn, "onceward: a job's run failed", u.tick.id(), run.Fail(v, pause))
+	u.paused = v.History.Attempts + 1
+	return max(pause, r.wait(u, nil))
+}
+
+// wait returns the pause of a unit that cannot run now. err is the reason, if any.
+func (r *runner) wait(u *unit, err error) time.Duration {
+	if err != nil {
+		r.storeFailed(u.tick.id(), u.waits, err)
+	}
+	u.waits++
+	return storePause.Delay(u.waits - 1)
+}
