@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -17,7 +18,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/memstore"
-	"github.com/onceward/onceward/internal/ctxutil"
+	"github.com/onceward/onceward/internal/claim"
 	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/lock/memlock"
@@ -238,33 +239,59 @@ func TestLateSuccessCancelsTheSuccessor(t *testing.T) {
 	})
 }
 
-// slowReply stores a claim at once, and answers late.
-type slowReply struct {
-	dedup.Store
-	delay *time.Duration
-}
-
-func (s slowReply) Claim(ctx context.Context, c dedup.Claim) (dedup.Answer, error) {
-	answer, err := s.Store.Claim(ctx, c)
-	ctxutil.Sleep(ctx, *s.delay)
-	return answer, cmp.Or(ctx.Err(), err)
-}
-
 func TestCancelDuringAClaim(t *testing.T) {
+	simulate(t, func(t *testing.T, store dedup.Store, other *middleware.Guard) {
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(time.Millisecond, cancel)
+		slow := testkit.SlowClaims{Store: store, Delay: func() time.Duration { return 5 * time.Millisecond }}
+		outcome, err := testkit.Guard(t, slow, middleware.Config{}).Do(ctx, "m", succeed)
+		assert.Equal(t, middleware.NotRun, outcome)
+		assert.ErrorIs(t, err, context.Canceled)
+		_ = do(t, other, expect(t, middleware.Attempt{Number: 1}), middleware.Handled)
+	})
+}
+
+func TestDeadlineDuringAClaimIsKept(t *testing.T) {
 	simulate(t, func(t *testing.T, store dedup.Store, other *middleware.Guard) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		outcome, err := testkit.Guard(t, slowReply{store, new(time.Hour)}, middleware.Config{}).Do(ctx, "m", succeed)
-		assert.Equal(t, middleware.NotRun, outcome)
+		start, slow := time.Now(), testkit.SlowClaims{Store: store, Delay: func() time.Duration { return 2 * time.Second }}
+		_, err := testkit.Guard(t, slow, middleware.Config{}).Do(ctx, "m", succeed)
 		assert.ErrorIs(t, err, context.DeadlineExceeded)
-		_ = do(t, other, succeed, middleware.Handled, middleware.WithWait(time.Minute))
+		assert.Equal(t, time.Second, time.Since(start))
+		time.Sleep(3 * time.Second) // The claim is given back in the background.
+		_ = do(t, other, expect(t, middleware.Attempt{Number: 1}), middleware.Handled)
 	})
+}
+
+func TestUncertainFailureIsAnnounced(t *testing.T) {
+	assert.NoError(t, middleware.Uncertain(nil))
+	assert.True(t, middleware.IsPermanent(middleware.Uncertain(middleware.Permanent(errBoom))))
+	simulate(t, func(t *testing.T, _ dedup.Store, g *middleware.Guard) {
+		assert.ErrorIs(t, do(t, g, func(context.Context) error { return middleware.Uncertain(errBoom) }, middleware.Failed), errBoom)
+		_ = do(t, g, expect(t, middleware.Attempt{Number: 2, Failures: 1, Interrupted: true}), middleware.Handled)
+	})
+}
+
+func TestGoexitReleases(t *testing.T) {
+	simulate(t, func(t *testing.T, _ dedup.Store, g *middleware.Guard) {
+		go g.Do(t.Context(), "m", func(context.Context) error { runtime.Goexit(); return nil }) //nolint:errcheck // It never returns.
+		synctest.Wait()
+		_ = do(t, g, expect(t, middleware.Attempt{Number: 2, Failures: 1, Interrupted: true}), middleware.Handled)
+	})
+}
+
+func TestEventKindsAndOutcomesMatchTheCores(t *testing.T) {
+	assert.Equal(t, fmt.Sprintf("%d", []claim.Outcome{claim.NotRun, claim.Failed, claim.Handled, claim.Duplicate, claim.Unrecorded}),
+		fmt.Sprintf("%d", []middleware.Outcome{middleware.NotRun, middleware.Failed, middleware.Handled, middleware.Duplicate, middleware.Unrecorded}))
+	assert.Equal(t, fmt.Sprint(claim.EventOutcome, claim.EventStarted, claim.EventReturned, claim.EventStoreCall, claim.EventTakeover, claim.EventLeaseLost),
+		fmt.Sprint(middleware.EventOutcome, middleware.EventStarted, middleware.EventReturned, middleware.EventStoreCall, middleware.EventTakeover, middleware.EventLeaseLost))
 }
 
 func TestClaimConfirmedTooLateIsNotAcquired(t *testing.T) {
 	simulate(t, func(t *testing.T, store dedup.Store, _ *middleware.Guard) {
 		delay := 950 * time.Millisecond
-		g := testkit.Guard(t, slowReply{store, &delay}, middleware.Config{Lease: time.Second})
+		g := testkit.Guard(t, testkit.SlowClaims{Store: store, Delay: func() time.Duration { return delay }}, middleware.Config{Lease: time.Second})
 		assert.ErrorIs(t, do(t, g, succeed, middleware.NotRun), middleware.ErrUnavailable)
 		delay = 0
 		_ = do(t, g, expect(t, middleware.Attempt{Number: 1}), middleware.Handled)

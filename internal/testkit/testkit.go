@@ -1,15 +1,19 @@
-// Package testkit holds the small helpers that several packages' tests share.
+// Package testkit holds the small helpers that tests in all modules share. It
+// starts no server, so that this module requires none.
 package testkit
 
 import (
 	"flag"
+	"fmt"
 	"log/slog"
+	"os"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/middleware"
@@ -20,11 +24,22 @@ import (
 const Patience = 60 * time.Second
 
 // Main runs a package's tests without the default log, and by default more of
-// them at once than there are cores, since most of them wait.
-func Main(m *testing.M) {
+// them at once than there are cores, since most of them wait. It then fails if a
+// goroutine is left, other than those that the options ignore.
+func Main(m *testing.M, ignore ...goleak.Option) {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	_ = flag.Set("test.parallel", "6")
-	m.Run()
+	if m.Run() != 0 || flag.Lookup("test.fuzz").Value.String() != "" { // Fuzzing keeps goroutines of its own.
+		return
+	}
+	for start := time.Now(); ; {
+		if err := goleak.Find(ignore...); err == nil {
+			return
+		} else if time.Since(start) > Patience {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+	}
 }
 
 // Recv waits for a value.

@@ -1,0 +1,219 @@
+package partition_test
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/onceward/onceward/adapters"
+	"github.com/onceward/onceward/adapters/internal/delivery"
+	"github.com/onceward/onceward/adapters/internal/partition"
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/memstore"
+	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/lock"
+	"github.com/onceward/onceward/middleware"
+)
+
+func TestMain(m *testing.M) { testkit.Main(m) }
+
+var errBoom = errors.New("boom")
+
+// rig is one partition on a fake clock. A record is its offset, which is its id too.
+type rig struct {
+	*testing.T
+	store dedup.Store
+	guard middleware.Config
+	size  int // of each record
+
+	records   chan int64
+	committed atomic.Int64
+	runs      testkit.List[middleware.Attempt]
+	revoke    func()
+	done      <-chan error
+}
+
+type config = delivery.Config[int64]
+
+func simulate(t *testing.T, test func(*rig)) {
+	synctest.Test(t, func(t *testing.T) { test(&rig{T: t, store: memstore.New()}) })
+}
+
+// consume offers n records. A dead letter fails the test unless the config has a
+// destination.
+func (r *rig) consume(n int64, cfg config, handle func(context.Context, int64) error) {
+	id := func(m int64) string { return strconv.FormatInt(m, 10) }
+	cfg.Guard, cfg.Position, cfg.Place = testkit.Guard(r, r.store, r.guard), id, id
+	cfg.ID = func(m int64) (string, error) { return id(m), nil }
+	cfg.Handle = func(ctx context.Context, m int64) error {
+		r.runs.Add(middleware.AttemptFrom(ctx))
+		return handle(ctx, m)
+	}
+	if cfg.DeadLetter == nil {
+		cfg.DeadLetter = func(_ context.Context, m int64, f adapters.Failure) error {
+			r.Errorf("record %d was dead-lettered: %v", m, f.Err)
+			return nil
+		}
+	}
+	policy, err := delivery.New(cfg)
+	require.NoError(r, err)
+	r.records = make(chan int64, n)
+	for m := range n {
+		r.records <- m
+	}
+	ctx, revoke := context.WithCancel(r.Context())
+	r.revoke, r.done = revoke, testkit.Go(func() error {
+		return partition.Run(ctx, partition.Config[int64]{
+			Policy: policy, Commit: r.committed.Store,
+			Describe: func(m int64) partition.Record { return partition.Record{Offset: m, Size: r.size} },
+		}, r.records)
+	})
+}
+
+// stopAfter lets the partition run, and returns its commit once it has drained.
+func (r *rig) stopAfter(d time.Duration) int {
+	time.Sleep(d)
+	r.revoke()
+	assert.NoError(r, <-r.done)
+	return int(r.committed.Load())
+}
+
+// before calls fault ahead of each call to the store.
+func (r *rig) before(fault func(op, id string) error) {
+	r.store = testkit.Flaky{Store: r.store, Before: func(_ context.Context, op, id string) error { return fault(op, id) }}
+}
+
+func succeed(context.Context, int64) error { return nil }
+
+func TestConcurrencyBoundsHandlersAndMarks(t *testing.T) {
+	simulate(t, func(r *rig) {
+		returns, marks := make(chan struct{}), make(chan struct{})
+		r.before(func(op, _ string) error {
+			if op == "complete" {
+				<-marks
+			}
+			return nil
+		})
+		r.consume(100, config{Concurrency: 4}, func(context.Context, int64) error { <-returns; return nil })
+		synctest.Wait()
+		assert.Equal(r, 4, r.runs.Len())
+		close(returns)
+		synctest.Wait()
+		assert.Equal(r, 8, r.runs.Len())
+		close(marks)
+		assert.Equal(r, 100, r.stopAfter(time.Second))
+	})
+}
+
+func TestPendingWorkIsBoundedInRecordsAndBytes(t *testing.T) {
+	for _, c := range []struct {
+		cfg         config
+		size, taken int
+	}{
+		{config{MaxPending: 10}, 1, 10},
+		{config{}, 500_000, 34},
+		{config{Concurrency: 64}, 1 << 20, 64},
+		{config{MaxPendingBytes: 100}, 5000, 1},
+	} {
+		simulate(t, func(r *rig) {
+			r.size = c.size
+			r.consume(200, c.cfg, func(context.Context, int64) error { time.Sleep(time.Second); return nil })
+			synctest.Wait()
+			assert.Equal(r, c.taken, 200-len(r.records))
+			assert.Equal(r, 200, r.stopAfter(time.Hour))
+		})
+	}
+}
+
+func TestRecordClaimedEarlyOutlastsAnOutageDuringTheMarkBeforeIt(t *testing.T) {
+	simulate(t, func(r *rig) {
+		start := time.Now()
+		r.before(func(op, _ string) error {
+			if since := time.Since(start); since < 90*time.Second && (since > 0 || op == "complete") {
+				return errBoom
+			}
+			return nil
+		})
+		r.consume(2, config{MaxAttempts: 1}, succeed)
+		assert.Equal(r, 2, r.stopAfter(100*time.Second))
+		assert.Equal(r, []middleware.Attempt{{ID: "0", Number: 1}, {ID: "1", Number: 1}}, r.runs.All())
+	})
+}
+
+func TestTimeoutOfARecordClaimedEarlyBeginsWithItsHandler(t *testing.T) {
+	simulate(t, func(r *rig) {
+		start := time.Now()
+		r.before(func(op, id string) error {
+			if op == "complete" {
+				time.Sleep(1900 * time.Millisecond)
+			} else if op == "claim" && id == "1" {
+				assert.Zero(r, time.Since(start), "it is claimed while the mark is under way")
+			}
+			return nil
+		})
+		r.guard.Timeout = 2 * time.Second
+		r.consume(2, config{}, func(ctx context.Context, _ int64) error {
+			deadline, _ := ctx.Deadline()
+			assert.Equal(r, 2*time.Second, time.Until(deadline))
+			return nil
+		})
+		assert.Equal(r, 2, r.stopAfter(time.Minute))
+	})
+}
+
+func TestOrderHoldsAfterAFailedCommit(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.store = testkit.Inbox{Store: r.store, BeforeCommit: func(string) error {
+			if time.Sleep(time.Second); r.runs.Len() == 1 {
+				return errBoom
+			}
+			return nil
+		}}
+		r.consume(2, config{}, succeed)
+		assert.Equal(r, 2, r.stopAfter(time.Minute))
+		assert.Equal(r, []middleware.Attempt{{ID: "0", Number: 1}, {ID: "0", Number: 2, Failures: 1, Interrupted: true}, {ID: "1", Number: 1}}, r.runs.All())
+	})
+}
+
+func TestRevocationGivesBackARecordClaimedEarly(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.store = testkit.Inbox{Store: r.store, BeforeCommit: func(string) error { time.Sleep(time.Second); return nil }}
+		r.consume(2, config{}, succeed)
+		assert.Equal(r, 1, r.stopAfter(time.Millisecond))
+		r.consume(2, config{}, succeed)
+		assert.Equal(r, 2, r.stopAfter(2*time.Second))
+		assert.Equal(r, []middleware.Attempt{{ID: "0", Number: 1}, {ID: "1", Number: 1}}, r.runs.All())
+	})
+}
+
+func TestDestinationThatHangsHoldsUpNoHealthyRecord(t *testing.T) {
+	simulate(t, func(r *rig) {
+		hang := func(ctx context.Context, _ int64, _ adapters.Failure) error { <-ctx.Done(); return ctx.Err() }
+		r.consume(1000, config{Concurrency: 4, DeadLetter: hang}, func(_ context.Context, m int64) error {
+			if m%50 == 49 {
+				return middleware.Permanent(errBoom)
+			}
+			return nil
+		})
+		synctest.Wait()
+		assert.Equal(r, 1000, r.runs.Len())
+		assert.Equal(r, 49, r.stopAfter(time.Hour))
+		assert.Equal(r, 1000, r.runs.Len())
+	})
+}
+
+func TestRefusedSettingsEndTheRun(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.store = dedup.WithLock(nil, nil)
+		r.consume(10, config{Concurrency: 4}, succeed)
+		assert.ErrorIs(r, <-r.done, lock.ErrInvalid)
+		assert.Zero(r, r.committed.Load())
+	})
+}

@@ -1,0 +1,119 @@
+package schedule_test
+
+import (
+	"context"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/lock"
+	"github.com/onceward/onceward/middleware"
+	"github.com/onceward/onceward/schedule"
+)
+
+func (f *fleet) record(id string) dedup.Record {
+	record, err := f.store.(dedup.Marks).Load(f.Context(), dedup.Key{Scope: "test", ID: id})
+	require.NoError(f, err)
+	return record
+}
+
+func TestStopDuringAClaimOfTheCursorLeavesNoGap(t *testing.T) {
+	simulate(t, func(f *fleet) {
+		job := schedule.Job{Name: "j", Schedule: schedule.Every(time.Second), Run: f.work(0)}
+		shared := f.store
+		until(100 * time.Millisecond)
+		f.store = testkit.SlowClaims{Store: shared, Delay: func() time.Duration { return 50 * time.Millisecond }}
+		leaving := f.start(0, job)
+		f.store = shared
+		f.start(-10*time.Millisecond, job) // The other one claims first.
+		until(10*time.Second + 20*time.Millisecond)
+		leaving.stop()
+		until(120*time.Second + 500*time.Millisecond)
+		assert.Len(f, f.ticks(time.Second), 120)
+	})
+}
+
+func TestCursorAndPauseHaveFieldsOfTheirOwn(t *testing.T) {
+	simulate(t, func(f *fleet) {
+		f.start(0, schedule.Job{Name: "j", Schedule: schedule.Every(time.Hour), Run: f.work(0, func(run) error { return middleware.Later(errBoom, 10*time.Minute) })})
+		until(time.Hour + time.Minute)
+		assert.Equal(f, dedup.History{Cursor: dedup.Cursor{Tick: epoch.Add(time.Hour).UnixNano(), Unfinished: true}}, f.record("j@cursor").History)
+		failed := f.record("j@2000-01-01T01:00:00Z")
+		assert.Equal(f, "boom", failed.History.Note)
+		assert.Equal(f, 9*time.Minute, failed.Lease)
+	})
+}
+
+func TestPauseInAVersion1NoteIsKept(t *testing.T) {
+	simulate(t, func(f *fleet) {
+		for id, h := range map[string]dedup.History{
+			"j@cursor":               {Note: "cursor1 946684800000000000 true"},
+			"j@2000-01-01T00:00:00Z": {Attempts: 1, Failures: 1, Note: "retry in 90000 ms: boom"},
+		} {
+			_, err := f.store.(dedup.Marks).Swap(f.Context(), dedup.Swap{
+				Key: dedup.Key{Scope: "test", ID: id}, New: dedup.Record{State: dedup.Released, Retention: time.Hour, History: h},
+			})
+			require.NoError(f, err)
+		}
+		f.start(0, schedule.Job{Name: "j", Schedule: schedule.Every(time.Hour), Run: f.work(0)})
+		until(10 * time.Minute)
+		require.Equal(f, 1, f.runs.Len())
+		assert.Equal(f, 90*time.Second, f.runs.All()[0].at)
+	})
+}
+
+func TestStoreWrittenForVersion1StillSharesCursorAndPause(t *testing.T) {
+	simulate(t, func(f *fleet) {
+		f.store = testkit.Version1{Store: f.store}
+		f.startThree(schedule.Job{Name: "j", Schedule: schedule.After(time.Hour), Backoff: time.Minute, Run: f.work(time.Second, func(r run) error {
+			if r.Number == 1 {
+				return errBoom
+			}
+			return nil
+		})})
+		until(150 * time.Minute)
+		runs := f.runs.All()
+		require.Len(f, runs, 6)
+		for i := 0; i < len(runs); i += 2 {
+			assert.Equal(f, runs[i].Tick, runs[i+1].Tick)
+			assert.GreaterOrEqual(f, runs[i+1].at-runs[i].at, 30*time.Second)
+		}
+	})
+}
+
+func TestJobThatKillsItsHoldersIsGivenUp(t *testing.T) {
+	simulate(t, func(f *fleet) {
+		job := schedule.Job{Name: "j", Schedule: schedule.Every(time.Hour), MaxAttempts: 2, Run: f.work(0, func(r run) error {
+			r.on.dead.Store(true)
+			return errBoom
+		})}
+		for range 6 {
+			f.start(0, job)
+		}
+		until(90 * time.Minute)
+		assert.Equal(f, 2+2, f.runs.Len())
+		require.NotZero(f, f.ended.Len())
+		assert.ErrorContains(f, f.ended.All()[0], "died or hung")
+	})
+}
+
+func TestGoexitIsAFailureOfTheRun(t *testing.T) {
+	simulate(t, func(f *fleet) {
+		f.start(0, schedule.Job{Name: "j", Schedule: schedule.Every(time.Hour), Run: f.work(0, func(run) error { runtime.Goexit(); return nil })})
+		until(90 * time.Minute)
+		assert.Equal(f, 3, f.runs.Len())
+		assert.ErrorContains(f, f.ended.All()[0], "runtime.Goexit")
+	})
+}
+
+func TestRunReturnsTheStoresRefusal(t *testing.T) {
+	s, err := schedule.New(testkit.Guard(t, dedup.WithLock(nil, nil), middleware.Config{}), schedule.Config{})
+	require.NoError(t, err)
+	require.NoError(t, s.Add(schedule.Job{Name: "j", Schedule: schedule.Every(time.Hour), Run: func(context.Context, schedule.Tick) error { return nil }}))
+	assert.ErrorIs(t, testkit.Recv(t, testkit.Go(func() error { return s.Run(t.Context()) })), lock.ErrInvalid)
+}
