@@ -14,10 +14,10 @@ import (
 )
 
 var (
-	// polling paces the tries on a backend that cannot announce a release.
+	// polling paces the tries on a backend that cannot notify waiters of a release.
 	polling = backoff.Policy{Min: 4 * time.Millisecond, Max: 500 * time.Millisecond}
-	// safetyNet paces them on one that can, for expiries and lost announcements.
-	safetyNet = backoff.Policy{Min: 100 * time.Millisecond, Max: time.Second}
+	// recheck paces them on one that can, for expiries and lost notifications.
+	recheck = backoff.Policy{Min: 100 * time.Millisecond, Max: time.Second}
 )
 
 // withdrawWait is how long a caller that gives up waits for its clean-up.
@@ -25,16 +25,16 @@ const withdrawWait = 100 * time.Millisecond
 
 // contend queues in this process, and then at the backend.
 func (l *Locker) contend(ctx context.Context, name string, o options) (lease *Lease, err error) {
-	start, patience := time.Now(), keyqueue.Forever
+	start, maxWait := time.Now(), keyqueue.Forever
 	if o.bounded {
-		patience = o.wait
+		maxWait = o.wait
 	}
 	l.observe(Event{Kind: EventAcquiring, Name: name})
 	defer func() {
-		l.observe(Event{Kind: EventAcquired, Name: name, Duration: time.Since(start), Waits: patience != 0, Err: err})
+		l.observe(Event{Kind: EventAcquired, Name: name, Duration: time.Since(start), Waits: maxWait != 0, Err: err})
 	}()
 
-	lead, outage, err := l.local.Enter(ctx, name, patience)
+	lead, outage, err := l.local.Enter(ctx, name, maxWait)
 	switch {
 	case errors.Is(err, keyqueue.ErrTaken):
 		return nil, ErrBusy
@@ -44,8 +44,8 @@ func (l *Locker) contend(ctx context.Context, name string, o options) (lease *Le
 		return nil, *outage
 	}
 
-	_, announces := l.backend.(Waiter)
-	req := Request{Name: name, Owner: identity.Owner(), Holder: l.cfg.Holder, Lease: o.lease, Queue: announces && patience != 0}
+	_, notifies := l.backend.(Waiter)
+	req := Request{Name: name, Owner: identity.Owner(), Holder: l.cfg.Holder, Lease: o.lease, Queue: notifies && maxWait != 0}
 	for try := 0; ; try++ {
 		sent := time.Now()
 		var grant Grant
@@ -58,8 +58,8 @@ func (l *Locker) contend(ctx context.Context, name string, o options) (lease *Le
 		}
 		lead.Taken()
 		pause := polling.Delay(try)
-		if announces {
-			pause = safetyNet.Delay(try)
+		if notifies {
+			pause = recheck.Delay(try)
 		}
 		if o.bounded {
 			pause = min(pause, o.wait-time.Since(start))
@@ -94,7 +94,7 @@ func (l *Locker) try(ctx context.Context, req Request, sent time.Time) (Grant, e
 	return grant, classify(ctx, err)
 }
 
-// await returns after pause, or sooner if the backend announces a release.
+// await returns after pause, or sooner if the backend notifies it of a release.
 func (l *Locker) await(ctx context.Context, req Request, pause time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, pause)
 	defer cancel()

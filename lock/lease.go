@@ -26,7 +26,7 @@ func (l *Lease) Context() context.Context { return l.ctx }
 
 // Remaining returns how long the lock is sure to hold if no further renewal
 // succeeds. It is zero once the lock is lost or freed.
-func (l *Lease) Remaining() time.Duration { return l.hold.dog.Remaining() }
+func (l *Lease) Remaining() time.Duration { return l.hold.watchdog.Remaining() }
 
 // Release frees the lock, even if ctx has ended, within Config.CallTimeout.
 // Later calls return the first one's result.
@@ -54,7 +54,7 @@ type hold struct {
 	req        Request
 	token      int64
 	since      time.Time
-	dog        watchdog.Watchdog
+	watchdog   watchdog.Watchdog
 	leaveQueue func()
 
 	mu      sync.Mutex // guards the fields below
@@ -71,10 +71,10 @@ func (l *Locker) startHold(ctx context.Context, req Request, grant Grant, sent t
 		leases:     map[*Lease]struct{}{},
 	}
 	lease := h.enter(ctx)
-	h.dog.Start(h, sent, grant.Lease, o.renewEvery)
+	h.watchdog.Start(h, sent, grant.Lease, o.renewEvery)
 	if o.maxHold > 0 {
 		h.maxHold = time.AfterFunc(o.maxHold, func() {
-			h.dog.Stop()
+			h.watchdog.Stop()
 			h.Lost(fmt.Errorf("%w: the longest hold of %v is over", ErrLeaseLost, o.maxHold))
 			h.leaveQueue()
 		})
@@ -114,7 +114,7 @@ func (h *hold) leave(ctx context.Context, lease *Lease) error {
 	}
 
 	defer h.leaveQueue()
-	h.dog.Stop()
+	h.watchdog.Stop()
 	if h.maxHold != nil {
 		h.maxHold.Stop()
 	}
@@ -133,7 +133,7 @@ func (h *hold) leave(ctx context.Context, lease *Lease) error {
 
 // err returns why the lock was lost, or nil.
 func (h *hold) err() error {
-	if err := h.dog.Err(); err != nil {
+	if err := h.watchdog.Err(); err != nil {
 		return err
 	}
 	h.mu.Lock()

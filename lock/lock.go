@@ -23,7 +23,7 @@ import (
 type Locker struct {
 	backend Backend
 	cfg     Config
-	local   keyqueue.Table[error] // The news is that the backend is unavailable.
+	local   keyqueue.Table[error] // Contenders in this process share an outage of the backend.
 }
 
 // New returns a Locker. It does not contact the backend.

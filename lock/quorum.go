@@ -43,9 +43,9 @@ type quorum struct {
 // ballot is one try for a lock. It has an owner token of its own, so that the
 // late undoing of one try cannot release what the next has acquired.
 type ballot struct {
-	owner string
-	turns []chan struct{} // one call at a time goes to each member
-	ended atomic.Bool
+	owner      string
+	memberBusy []chan struct{} // a semaphore for each member, so that its calls keep their order
+	ended      atomic.Bool
 }
 
 // vote is one member's reply.
@@ -64,7 +64,7 @@ func (q *quorum) Acquire(ctx context.Context, req Request) (Grant, error) {
 	_ = q.Release(ctx, req) // It ends an earlier ballot that has lost its majority.
 	start, b := time.Now(), &ballot{owner: identity.Owner()}
 	for range q.members {
-		b.turns = append(b.turns, make(chan struct{}, 1))
+		b.memberBusy = append(b.memberBusy, make(chan struct{}, 1))
 	}
 	lease, err := q.count(ctx, ErrBusy, q.ask(ctx, b, req, b.acquire))
 	if err == nil && time.Since(start) >= lease {
@@ -111,8 +111,8 @@ func (q *quorum) Release(ctx context.Context, req Request) error {
 	return err
 }
 
-// question is a call to one member. It replies once.
-type question func(ctx context.Context, member Backend, req Request, reply func(Grant, error))
+// memberCall is a call to one member. It replies once.
+type memberCall func(ctx context.Context, member Backend, req Request, reply func(Grant, error))
 
 func (b *ballot) acquire(ctx context.Context, member Backend, req Request, reply func(Grant, error)) {
 	if b.ended.Load() {
@@ -126,9 +126,9 @@ func release(ctx context.Context, member Backend, req Request, reply func(Grant,
 	reply(Grant{}, member.Release(ctx, req))
 }
 
-// ask puts a question to all members at once. Those that are slow go on after
+// ask makes a call to all members at once. Those that are slow go on after
 // the caller has left, so that they too hold the lock, or free it.
-func (q *quorum) ask(ctx context.Context, b *ballot, req Request, put question) <-chan vote {
+func (q *quorum) ask(ctx context.Context, b *ballot, req Request, call memberCall) <-chan vote {
 	req.Owner, req.Queue = b.owner, false
 	votes := make(chan vote, len(q.members))
 	for i, member := range q.members {
@@ -136,13 +136,13 @@ func (q *quorum) ask(ctx context.Context, b *ballot, req Request, put question) 
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), memberTimeout)
 			defer cancel()
 			select {
-			case b.turns[i] <- struct{}{}:
-				defer func() { <-b.turns[i] }()
+			case b.memberBusy[i] <- struct{}{}:
+				defer func() { <-b.memberBusy[i] }()
 			case <-ctx.Done():
 				votes <- vote{member: i, err: ctx.Err()}
 				return
 			}
-			put(ctx, member, req, func(grant Grant, err error) {
+			call(ctx, member, req, func(grant Grant, err error) {
 				q.silent[i].Store(err != nil && !isAnswer(err))
 				votes <- vote{i, grant.Lease, err}
 			})
@@ -192,7 +192,7 @@ func (q *quorum) count(ctx context.Context, refusal error, votes <-chan vote) (t
 		case errors.Is(refusal, ErrBusy) && yes+no >= q.majority():
 			// Contenders have split the vote. Keeping our part while we wait for a
 			// dead member would keep all of them out.
-			if !q.expects(voted) {
+			if !q.awaitsVote(voted) {
 				return 0, refusal
 			} else if split == nil {
 				split = time.After(splitWait)
@@ -202,8 +202,8 @@ func (q *quorum) count(ctx context.Context, refusal error, votes <-chan vote) (t
 	return 0, q.unavailable(failures)
 }
 
-// expects reports whether a member that was answering has yet to vote.
-func (q *quorum) expects(voted []bool) bool {
+// awaitsVote reports whether a member that was answering has yet to vote.
+func (q *quorum) awaitsVote(voted []bool) bool {
 	for i := range voted {
 		if !voted[i] && !q.silent[i].Load() {
 			return true

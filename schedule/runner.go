@@ -108,7 +108,7 @@ func (r *runner) advance(c cursor) cursor {
 	if schedule.delay > 0 {
 		return cursor{later(now, r.cur.tick.Add(time.Millisecond)).Truncate(time.Millisecond), true}
 	}
-	// Ticks are passed over for time that has gone by, not for a clock that is fast.
+	// Ticks are skipped for time that has gone by, not for a clock that is fast.
 	if elapsed := r.cur.tick.Add(time.Since(r.since)); !r.fresh && elapsed.Before(now) && now.Sub(elapsed) < maxSkew {
 		now = elapsed
 	}

@@ -76,7 +76,7 @@ func (in *intake) run(ctx context.Context, out chan<- *sarama.ConsumerMessage) {
 func (in *intake) receive(m *sarama.ConsumerMessage) {
 	if !in.hasOffset {
 		// A group with no offset starts at the newest by default, so after a
-		// rebalance it would pass over this record. Reset moves an offset that
+		// rebalance it would skip this record. Reset moves an offset that
 		// was out of range down, and Mark moves one up.
 		in.session.ResetOffset(m.Topic, m.Partition, m.Offset, "")
 		in.session.MarkOffset(m.Topic, m.Partition, m.Offset, "")

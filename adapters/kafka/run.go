@@ -17,8 +17,8 @@ import (
 
 var rejoin = backoff.Policy{Min: 250 * time.Millisecond, Max: 10 * time.Second}
 
-// final are the errors of Consume that no retry mends.
-var final = []error{
+// fatalErrors are the errors of Consume that no retry fixes.
+var fatalErrors = []error{
 	sarama.ErrClosedConsumerGroup, sarama.ErrClosedClient, sarama.ErrInvalidTopic, sarama.ErrInvalidGroupId,
 	sarama.ErrInvalidSessionTimeout, sarama.ErrInconsistentGroupProtocol, sarama.ErrFencedInstancedId,
 	sarama.ErrTopicAuthorizationFailed, sarama.ErrGroupAuthorizationFailed, sarama.ErrSASLAuthenticationFailed,
@@ -41,7 +41,7 @@ func Run(ctx context.Context, group sarama.ConsumerGroup, topics []string, handl
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	watched := &refusalWatcher{ConsumerGroupHandler: handler, stop: stop}
-	for quick := 0; ctx.Err() == nil; quick++ {
+	for failures := 0; ctx.Err() == nil; failures++ {
 		start := time.Now()
 		err := group.Consume(ctx, topics, watched)
 		_, misconfigured := errors.AsType[sarama.ConfigurationError](err)
@@ -50,13 +50,13 @@ func Run(ctx context.Context, group sarama.ConsumerGroup, topics []string, handl
 			return *refusal
 		case ctx.Err() != nil:
 			return nil
-		case misconfigured, slices.ContainsFunc(final, func(f error) bool { return errors.Is(err, f) }):
+		case misconfigured, slices.ContainsFunc(fatalErrors, func(f error) bool { return errors.Is(err, f) }):
 			return fmt.Errorf("kafka: consuming %q: %w", topics, err)
 		case err != nil:
 			logger.WarnContext(ctx, "onceward: the consumer group failed and will join again", "topics", topics, "error", err)
-			ctxutil.Sleep(ctx, rejoin.Delay(quick))
+			ctxutil.Sleep(ctx, rejoin.Delay(failures))
 		case time.Since(start) > rejoin.Max:
-			quick = -1
+			failures = -1
 		default: // A pause here would hold up the whole group's rebalance.
 			ctxutil.Sleep(ctx, rejoin.Min-time.Since(start))
 		}

@@ -55,9 +55,9 @@ func (c change) cells() [][2]string {
 	return [][2]string{{"id", c.ID}, {"was", c.Was}, {"state", c.State}}
 }
 
-// patience is how long replace waits for a gap. An adapter claims a message that
+// gapWait is how long replace waits for a gap. An adapter claims a message that
 // is failing or held again and again, each time only briefly.
-const patience = time.Second
+const gapWait = time.Second
 
 func replace(s *session, args keyArgs, force bool, next dedup.Record) error {
 	marks, e, err := args.load(s)
@@ -74,7 +74,7 @@ func replace(s *session, args keyArgs, force bool, next dedup.Record) error {
 		case done:
 			s.out.one(change{was.Scope, was.ID, was.State, describe(dedup.Entry{Record: next}).State})
 			return nil
-		case time.Since(start) > patience:
+		case time.Since(start) > gapWait:
 			return exit{exitRefused, fmt.Errorf("%s has been running it since %s: wait, or pass --force", was.Holder, when(was.Since))}
 		}
 		e.Record, err = call(s, func(ctx context.Context) (dedup.Record, error) { return marks.Load(ctx, e.Key) })

@@ -1,4 +1,4 @@
-// Onceward looks at and mends what the library has stored. See docs/operations.md.
+// Onceward inspects and edits what the library has stored. See docs/operations.md.
 package main
 
 import (
@@ -36,7 +36,7 @@ type cli struct {
 	Doctor  doctorCmd  `cmd:"" help:"Check the server's set-up against the promise."`
 }
 
-const about = `Looks at and mends what Onceward has stored.
+const about = `Inspects and edits what Onceward has stored.
 
 Exit codes: 0 success, 1 store error, 2 bad usage, 3 refused for a live claim, 4 unknown id, 5 doctor found a weakness.`
 

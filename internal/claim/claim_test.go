@@ -309,3 +309,19 @@ func TestUnconfirmedClaimsAreBoundedUnlessPinned(t *testing.T) {
 		})
 	}
 }
+
+// Its owner can then give it back before the process exits.
+func TestSupervisedClaimIsAwaitedAfterACancellation(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := start(t, testkit.SlowClaims{Store: memstore.New(), Delay: func() time.Duration { return 2 * time.Second }}, "a")
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		run, _, err := p.Claim(ctx, "m", p.Supervised())
+		require.NoError(t, err)
+		_, err = run.Start()
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		run = p.claim("m")
+		assert.Equal(t, dedup.History{Attempts: 1}, run.History())
+		run.Abandon()
+	})
+}

@@ -11,9 +11,9 @@ import (
 	"github.com/onceward/onceward/lock"
 )
 
-// linger is how long a subscription outlasts its last waiter, at least. A lock
+// keepSubscribed is how long a subscription outlasts its last waiter, at least. A lock
 // that is contended once is often contended again.
-const linger = 250 * time.Millisecond
+const keepSubscribed = 250 * time.Millisecond
 
 // Wait implements lock.Waiter. A release is published on the channel that has
 // the name of the lock's key. All waiters share one connection.
@@ -85,7 +85,7 @@ func (r *releases) listen(newTopic <-chan struct{}) {
 	pubsub := r.client.Subscribe(ctx)
 	defer pubsub.Close()
 	var events <-chan any
-	sweep := time.NewTicker(linger)
+	sweep := time.NewTicker(keepSubscribed)
 	defer sweep.Stop()
 	for {
 		select {
@@ -145,7 +145,7 @@ func (r *releases) dropIdle() (idle []string, last bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for channel, t := range r.topics {
-		if t.waiters == 0 && time.Since(t.left) >= linger {
+		if t.waiters == 0 && time.Since(t.left) >= keepSubscribed {
 			delete(r.topics, channel)
 			idle = append(idle, channel)
 		}

@@ -41,13 +41,13 @@ type Config struct {
 
 // Backend is a lock.Backend, lock.Waiter and lock.Inspector.
 type Backend struct {
-	conn    *zk.Conn
-	cfg     Config
-	acl     []zk.ACL
-	session atomic.Int64 // the timeout that the server granted
-	places  expiring.Table[*place]
-	open    context.Context
-	stop    context.CancelFunc
+	conn       *zk.Conn
+	cfg        Config
+	acl        []zk.ACL
+	session    atomic.Int64 // the timeout that the server granted
+	contenders expiring.Table[*contender]
+	open       context.Context
+	stop       context.CancelFunc
 }
 
 // Connect waits for a session, for at most 10 s. Unlike the other backends it
@@ -66,7 +66,7 @@ func Connect(ctx context.Context, servers []string, cfg Config) (*Backend, error
 		return nil, fmt.Errorf(`zklock: the Root is %q: give a path such as "/onceward/locks"`, cfg.Root)
 	}
 	b := &Backend{cfg: cfg, acl: zk.WorldACL(zk.PermAll)}
-	b.places.Expired = b.abandon
+	b.contenders.Expired = b.abandon
 	logger := slog.NewLogLogger(cmp.Or(cfg.Logger, slog.Default()).Handler(), slog.LevelDebug)
 	conn, events, err := zk.Connect(servers, cfg.SessionTimeout, zk.WithDialer(b.dial), zk.WithLogger(logger))
 	if err != nil {

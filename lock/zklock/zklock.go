@@ -29,10 +29,10 @@ func (b *Backend) Acquire(ctx context.Context, req lock.Request) (_ lock.Grant, 
 	if session := time.Duration(b.session.Load()); req.Lease < session {
 		return lock.Grant{}, fmt.Errorf("%w: the lease is %v, and a dead holder's lock lasts for the session timeout of %v: lengthen the one or shorten the other", lock.ErrInvalid, req.Lease, session)
 	}
-	p, _ := b.places.Touch(keyOf(req), req.Lease, func() *place {
-		return &place{Backend: b, parent: b.parentOf(req.Name), req: req, turn: make(chan struct{}, 1)}
+	p, _ := b.contenders.Touch(keyOf(req), req.Lease, func() *contender {
+		return &contender{Backend: b, parent: b.parentOf(req.Name), req: req, busy: make(chan struct{}, 1)}
 	})
-	token, err := inTurn(ctx, p, p.acquire)
+	token, err := serialized(ctx, p, p.acquire)
 	if errors.Is(err, lock.ErrBusy) && !req.Queue {
 		_ = b.leave(ctx, req)
 	}
@@ -42,11 +42,11 @@ func (b *Backend) Acquire(ctx context.Context, req lock.Request) (_ lock.Grant, 
 // Renew implements lock.Backend.
 func (b *Backend) Renew(ctx context.Context, req lock.Request) (_ lock.Grant, err error) {
 	defer servercall.End(b.cfg.Observer, "zookeeper", time.Now(), &err)
-	p, ok := b.places.Touch(keyOf(req), req.Lease, nil)
+	p, ok := b.contenders.Touch(keyOf(req), req.Lease, nil)
 	if !ok {
 		return lock.Grant{}, lock.ErrLeaseLost
 	}
-	token, err := inTurn(ctx, p, p.confirm)
+	token, err := serialized(ctx, p, p.confirm)
 	return b.grant(req, token), err
 }
 
@@ -58,11 +58,11 @@ func (b *Backend) Release(ctx context.Context, req lock.Request) (err error) {
 }
 
 func (b *Backend) leave(ctx context.Context, req lock.Request) error {
-	p, ok := b.places.Take(keyOf(req))
+	p, ok := b.contenders.Take(keyOf(req))
 	if !ok {
 		return lock.ErrLeaseLost
 	}
-	removed, err := inTurn(ctx, p, p.remove)
+	removed, err := serialized(ctx, p, p.remove)
 	if err != nil {
 		go b.abandon(p)
 	} else if !removed {
@@ -72,9 +72,9 @@ func (b *Backend) leave(ctx context.Context, req lock.Request) error {
 }
 
 // abandon removes a node that nobody renews or waits on.
-func (b *Backend) abandon(p *place) {
+func (b *Backend) abandon(p *contender) {
 	for try := 0; ; try++ {
-		if _, err := inTurn(b.open, p, p.remove); err == nil || !ctxutil.Sleep(b.open, cleanUpPause.Delay(try)) {
+		if _, err := serialized(b.open, p, p.remove); err == nil || !ctxutil.Sleep(b.open, cleanUpPause.Delay(try)) {
 			return
 		}
 	}
@@ -82,11 +82,11 @@ func (b *Backend) abandon(p *place) {
 
 // Wait implements lock.Waiter.
 func (b *Backend) Wait(ctx context.Context, req lock.Request) error {
-	p, ok := b.places.Touch(keyOf(req), req.Lease, nil)
+	p, ok := b.contenders.Touch(keyOf(req), req.Lease, nil)
 	if !ok {
 		return nil
 	}
-	moved, err := inTurn(ctx, p, p.watch)
+	moved, err := serialized(ctx, p, p.watch)
 	if moved == nil || err != nil {
 		return err
 	}
@@ -98,13 +98,13 @@ func (b *Backend) Wait(ctx context.Context, req lock.Request) error {
 	}
 }
 
-// inTurn runs step after the earlier steps of the place. The client takes no
+// serialized runs step after the earlier steps of the contender. The client takes no
 // context, so a step may outlast its caller. It ends with the connection.
-func inTurn[T any](ctx context.Context, p *place, step func() (T, error)) (T, error) {
+func serialized[T any](ctx context.Context, p *contender, step func() (T, error)) (T, error) {
 	return ctxutil.Await(ctx, func() (zero T, _ error) {
 		select {
-		case p.turn <- struct{}{}:
-			defer func() { <-p.turn }()
+		case p.busy <- struct{}{}:
+			defer func() { <-p.busy }()
 			return step()
 		case <-ctx.Done():
 			return zero, ctx.Err()

@@ -30,23 +30,23 @@ func (b *Backend) parentOf(name string) string {
 	return b.cfg.Root + "/" + namePrefix + url.QueryEscape(name)
 }
 
-// place is one owner's node in a lock's queue.
-type place struct {
+// contender is one owner's node in a lock's queue.
+type contender struct {
 	*Backend
 	parent string
 	req    lock.Request
 
-	turn    chan struct{} // holding its one slot guards the fields below
-	node    string
-	doubt   bool   // a create got no reply, so there may be a node that we cannot name
-	token   int64  // set once the node is first
-	before  string // the node ahead
-	watched string
-	moved   <-chan zk.Event
-	ended   bool
+	busy        chan struct{} // holding its one slot guards the fields below
+	node        string
+	unconfirmed bool   // a create got no reply, so there may be a node that we cannot name
+	token       int64  // set once the node is first
+	before      string // the node ahead
+	watched     string
+	moved       <-chan zk.Event
+	ended       bool
 }
 
-func (p *place) acquire() (int64, error) {
+func (p *contender) acquire() (int64, error) {
 	if p.ended {
 		return 0, errors.New("the request was withdrawn")
 	}
@@ -84,7 +84,7 @@ func (p *place) acquire() (int64, error) {
 
 // enter reads the token. An older node is written again: that dates the hold,
 // and shows that the leader still knows the session.
-func (p *place) enter(fresh bool) (_ int64, err error) {
+func (p *contender) enter(fresh bool) (_ int64, err error) {
 	var stat *zk.Stat
 	if fresh {
 		_, stat, err = p.conn.Get(p.node)
@@ -102,7 +102,7 @@ func (p *place) enter(fresh bool) (_ int64, err error) {
 }
 
 // confirm goes through the leader, because a follower's read may be stale.
-func (p *place) confirm() (int64, error) {
+func (p *contender) confirm() (int64, error) {
 	if p.token == 0 || p.ended {
 		return 0, lock.ErrLeaseLost
 	}
@@ -113,11 +113,11 @@ func (p *place) confirm() (int64, error) {
 	return p.token, err
 }
 
-func (p *place) create() (err error) {
+func (p *contender) create() (err error) {
 	for range maxCreates {
 		p.node, err = p.conn.Create(p.parent+"/"+p.req.Owner+"~", []byte(dataPrefix+p.req.Holder), zk.FlagEphemeralSequential, p.acl)
 		if !errors.Is(err, zk.ErrNoNode) {
-			p.doubt = err != nil && !errors.Is(err, zk.ErrNoAuth)
+			p.unconfirmed = err != nil && !errors.Is(err, zk.ErrNoAuth)
 			return err
 		}
 		if err := p.createDir(p.parent); err != nil {
@@ -128,7 +128,7 @@ func (p *place) create() (err error) {
 }
 
 // createDir makes a lock's parent as a container, and any missing ancestors.
-func (p *place) createDir(dir string) (err error) {
+func (p *contender) createDir(dir string) (err error) {
 	if dir == p.parent {
 		_, err = p.conn.CreateContainer(dir, nil, zk.FlagContainer, p.acl)
 	} else {
@@ -143,8 +143,8 @@ func (p *place) createDir(dir string) (err error) {
 }
 
 // adopt looks for the node of a create that got no reply.
-func (p *place) adopt() error {
-	if !p.doubt {
+func (p *contender) adopt() error {
+	if !p.unconfirmed {
 		return nil
 	}
 	if _, err := p.conn.Sync(p.parent); err != nil {
@@ -156,12 +156,12 @@ func (p *place) adopt() error {
 			p.node = node
 		}
 	}
-	p.doubt = err != nil
+	p.unconfirmed = err != nil
 	return err
 }
 
 // remove reports whether there was a node.
-func (p *place) remove() (bool, error) {
+func (p *contender) remove() (bool, error) {
 	p.ended = true
 	if err := p.adopt(); err != nil || p.node == "" {
 		return false, err
@@ -175,7 +175,7 @@ func (p *place) remove() (bool, error) {
 
 // watch returns a channel that fires when the node ahead changes, or nil if that
 // has gone. A watch cannot be removed, so one that is still set is used again.
-func (p *place) watch() (<-chan zk.Event, error) {
+func (p *contender) watch() (<-chan zk.Event, error) {
 	if p.before == "" {
 		return nil, nil
 	}
