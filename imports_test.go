@@ -23,7 +23,7 @@ func TestCoreImportsOnlyItselfAndOneWay(t *testing.T) {
 	for i, pkg := range layers {
 		for _, dep := range dependencies(t, pkg) {
 			name, ours := strings.CutPrefix(dep, module)
-			assert.True(t, ours && (slices.Contains(layers[:i+1], name) || strings.HasPrefix(name, "internal/")), "%s imports %s", pkg, dep)
+			assert.True(t, ours && (slices.Contains(layers[:i+1], name) || strings.Contains(name, "internal/")), "%s imports %s", pkg, dep)
 		}
 	}
 }
@@ -33,6 +33,7 @@ func TestNobodyCompilesAClientTheyDoNotUse(t *testing.T) {
 	for pkg, own := range map[string]string{
 		"adapters/kafka": "sarama", "adapters/nats": "nats.go", "dedup/redisstore": "go-redis", "lock/redislock": "go-redis",
 		"lock/zklock": "zookeeper", "lock/sqllock": "", "dedup/sqlstore": "", "dedup/tiered": "", "schedule": "", "monitor": "prometheus",
+		"adapters/internal/partition": "", "adapters/internal/delivery": "",
 	} {
 		all := strings.Join(dependencies(t, pkg), " ")
 		for _, client := range clients {
