@@ -1,0 +1,251 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/middleware"
+)
+
+// suspectAfter is how many claims must have run out for a message to be a suspect.
+const suspectAfter = 2
+
+// checker replays a ledger. This file works out where each message stands, and
+// rules_test.go judges each event by that.
+type checker struct {
+	*scenario
+	index        int // of the event in hand
+	states       map[*message]*messageState
+	running      []*activeRun
+	pausedUntil  map[string]time.Duration // by instance
+	deadLettered map[*record]bool
+	violations   []violation
+}
+
+// messageState is what the ledger has said of a message so far.
+type messageState struct {
+	claims  map[string]*claim // the latest of each owner
+	granted map[string]*claim // the latest that each instance was told it has
+	current *claim            // the one in the store, if any
+
+	mayHaveEffect bool   // some run has had its effect, or may have
+	success       *claim // the latest under which the handler returned nil
+	effects       int    // commits in the inbox
+	marked        bool
+
+	// A dead letter resets the fields below.
+	blame     blame
+	takeovers int
+	notBefore time.Duration // the end of the backoff
+}
+
+// blame is the most that may be held against a message.
+type blame struct {
+	failures  int
+	permanent bool
+}
+
+// claim is one owner's hold on a message in the store.
+type claim struct {
+	instance       string
+	afterMark      bool  // the message was marked when the claim began
+	storedFailures int   // the record's count when the claim began
+	blame          blame // the message's when the claim began, and that of its own run
+	suspect        bool
+	confirmed      bool // a second Claim has charged the suspect in advance
+	hindered       bool // its holder crashed or was paused, or its calls met a fault
+	ranOut         bool
+	deadLettered   bool
+	run            *run // once that has ended
+	runEnded       time.Duration
+}
+
+// activeRun is a handler that has started and not ended.
+type activeRun struct {
+	event
+	claim *claim
+}
+
+func check(s *scenario, events []event) []violation {
+	c := &checker{
+		scenario: s, states: map[*message]*messageState{},
+		pausedUntil: map[string]time.Duration{}, deadLettered: map[*record]bool{},
+	}
+	for _, r := range s.records {
+		c.states[r.message] = &messageState{claims: map[string]*claim{}, granted: map[string]*claim{}}
+	}
+	for i, e := range events {
+		c.index = i
+		c.replay(e, c.states[e.message])
+	}
+	return c.violations
+}
+
+func (c *checker) replay(e event, m *messageState) {
+	switch e.what {
+	case paused:
+		c.pausedUntil[e.instance] = e.until
+		c.hinder(e.instance)
+	case crashed:
+		c.hinder(e.instance)
+		c.abandonRuns(e.instance)
+	case exited:
+		c.abandonRuns(e.instance)
+	case disturbed:
+		if held := m.claims[e.owner]; held != nil {
+			held.hindered = true
+		}
+	case granted:
+		m.granted[e.instance] = m.claims[e.owner]
+	case stored:
+		c.recordChanged(e, m)
+		c.checkStoredCount(e, m)
+		c.checkMarkHasEffect(e, m)
+	case started:
+		c.runStarted(e, m)
+	case ended:
+		c.runEnded(e, m)
+	case committed:
+		m.effects++
+		c.checkEffect(e, m)
+	case givenUp:
+		c.checkDeadLetterDeserved(e, m)
+	case deadLettered:
+		c.deadLettered[e.record] = true
+		if held := m.granted[e.instance]; held != nil {
+			held.deadLettered = true
+		}
+	case acknowledged:
+		c.checkNothingLost(e)
+	}
+}
+
+func (c *checker) hinder(instance string) {
+	for _, m := range c.states {
+		if m.current != nil && m.current.instance == instance {
+			m.current.hindered = true
+		}
+	}
+}
+
+func (c *checker) abandonRuns(instance string) {
+	for _, r := range c.running {
+		if r.instance == instance {
+			c.states[r.message].mayHaveEffect = true
+		}
+	}
+	c.running = slices.DeleteFunc(c.running, func(r *activeRun) bool { return r.instance == instance })
+}
+
+func (c *checker) recordChanged(e event, m *messageState) {
+	held := m.current
+	switch {
+	case e.after.State == dedup.Running && e.before.State == dedup.Running && e.before.Owner == e.owner:
+		if held.suspect && e.after.History.Failures == held.storedFailures+1 {
+			held.confirmed = true
+		}
+	case e.after.State == dedup.Running:
+		if held != nil && e.before.Lease == 0 {
+			held.ranOut = true
+			m.takeovers++
+			if held.confirmed && held.hindered {
+				m.blame.failures++
+			}
+		}
+		m.current = &claim{
+			instance: e.instance, afterMark: m.marked, storedFailures: e.after.History.Failures,
+			blame: m.blame, suspect: m.takeovers >= suspectAfter, hindered: c.isPaused(e.instance, e.at),
+		}
+		m.claims[e.owner] = m.current
+	case e.after.State == dedup.Released && held != nil:
+		m.current = nil
+		m.released(held, e.after.History)
+	default:
+		m.current = nil
+		m.marked = m.marked || e.op == "Complete" || e.op == "Commit"
+	}
+}
+
+// released starts a backoff, or starts the counts again after a dead letter.
+func (m *messageState) released(held *claim, history dedup.History) {
+	if held.deadLettered {
+		m.blame, m.takeovers, m.notBefore = blame{}, 0, 0
+		return
+	}
+	if held.run == nil {
+		return
+	}
+	if delay, later := middleware.IsLater(held.run.err); later && held.run.cancelled == nil && !held.run.timedOut {
+		m.notBefore = held.runEnded + delay
+	} else if history.Failures > held.storedFailures {
+		m.notBefore = held.runEnded + minBackoff/2
+	}
+}
+
+func (c *checker) runStarted(e event, m *messageState) {
+	held := m.granted[e.instance]
+	if held == nil {
+		c.fail(rulePromise2, e, "it runs without a claim")
+		held = &claim{}
+	}
+	c.checkOneAtATime(e)
+	c.checkOnce(e, m, held)
+	c.checkRerunAnnounced(e, m)
+	c.checkSuspectRunsAlone(e, held)
+	c.checkBackoff(e, m)
+	c.checkOrder(e)
+	c.running = append(c.running, &activeRun{event: e, claim: held})
+}
+
+func (c *checker) runEnded(e event, m *messageState) {
+	i := slices.IndexFunc(c.running, func(r *activeRun) bool { return r.run == e.run })
+	start, held, err := c.running[i].at, c.running[i].claim, e.run.err
+	c.running = slices.Delete(c.running, i, i+1)
+	held.run, held.runEnded = e.run, e.at
+
+	// Only errDeclined says for certain that there was no effect.
+	m.mayHaveEffect = m.mayHaveEffect || !errors.Is(err, errDeclined)
+	if err == nil {
+		m.success = held
+	}
+	if isOwnFailure(e.run, e.at-start) {
+		for _, b := range []*blame{&m.blame, &held.blame} {
+			b.failures++
+			b.permanent = b.permanent || middleware.IsPermanent(err)
+		}
+	}
+}
+
+// isOwnFailure reports whether the library may count a run against its message.
+func isOwnFailure(r *run, length time.Duration) bool {
+	_, later := middleware.IsLater(r.err)
+	switch {
+	case r.err == nil, r.cancelled != nil:
+		return false
+	case r.timedOut:
+		return length >= handlerTimeout
+	}
+	return !later
+}
+
+// isPaused includes the instant of waking, at which anything may go first.
+func (c *checker) isPaused(instance string, at time.Duration) bool {
+	until, ever := c.pausedUntil[instance]
+	return ever && at <= until
+}
+
+// isSettled reports whether the record may be acknowledged.
+func (c *checker) isSettled(r *record) bool {
+	m := c.states[r.message]
+	return c.deadLettered[r] || m.effects > 0 || m.success != nil && !c.inbox
+}
+
+// fail reports the first violation of each rule by each message.
+func (c *checker) fail(broken rule, e event, format string, args ...any) {
+	if !slices.ContainsFunc(c.violations, func(v violation) bool { return v.rule == broken && v.message == e.message }) {
+		c.violations = append(c.violations, violation{rule: broken, message: e.message, at: c.index, text: fmt.Sprintf(format, args...)})
+	}
+}

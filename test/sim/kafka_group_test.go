@@ -1,0 +1,198 @@
+package sim
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/onceward/onceward/adapters"
+	"github.com/onceward/onceward/adapters/kafka"
+)
+
+const (
+	// sessionTimeout is how long the group keeps a member that is silent.
+	sessionTimeout = lease / 3
+	// rebalanceTimeout is how long a member has to give up a partition.
+	rebalanceTimeout = grace * 3 / 2
+)
+
+// group is a fake Kafka topic and its consumer group.
+type group struct {
+	world      *world
+	partitions []*partition
+
+	mu      sync.Mutex // guards members, and the changing fields of partitions and assignments
+	members []*member
+}
+
+type partition struct {
+	number     int
+	log        []*record
+	reassigned chan struct{} // signals that target has changed
+
+	committed int64
+	target    *member     // who is to have it, if anybody
+	current   *assignment // who has it; only its commits are accepted
+}
+
+// member is an instance in the group.
+type member struct {
+	*instance
+	handler *kafka.Handler
+	latest  map[*partition]*assignment // guarded by group.mu
+}
+
+func newGroup(w *world) *group {
+	g := &group{world: w}
+	for number := range w.partitions {
+		g.partitions = append(g.partitions, &partition{number: number, committed: sarama.OffsetOldest, reassigned: make(chan struct{}, 1)})
+	}
+	for _, r := range w.records {
+		g.partitions[r.partition].log = append(g.partitions[r.partition].log, r)
+	}
+	for _, p := range g.partitions {
+		if w.defects.deliverBackwards {
+			slices.Reverse(p.log)
+		}
+		go g.coordinate(p)
+	}
+	return g
+}
+
+func (g *group) consume(in *instance) error {
+	w := g.world
+	recordOf := func(m *sarama.ConsumerMessage) *record {
+		log := g.partitions[m.Partition].log
+		return log[slices.IndexFunc(log, func(r *record) bool { return r.offset == m.Offset })]
+	}
+	handler, err := kafka.NewHandler(in.guard, func(ctx context.Context, m *sarama.ConsumerMessage) error {
+		return in.handle(ctx, recordOf(m))
+	}, kafka.Config{
+		ID: kafka.Header("id"), Concurrency: w.concurrency, MaxPending: w.maxPending, MaxAttempts: w.maxAttempts,
+		MinBackoff: minBackoff, MaxBackoff: maxBackoff, Grace: grace, Logger: silent,
+		DeadLetter: func(ctx context.Context, m *sarama.ConsumerMessage, _ adapters.Failure) error {
+			return in.deadLetter(ctx, recordOf(m))
+		},
+	})
+	if err != nil {
+		return err
+	}
+	m := &member{instance: in, handler: handler, latest: map[*partition]*assignment{}}
+	g.change(func() { g.members = append(g.members, m) })
+
+	<-in.serving.Done()
+	if in.alive.Err() != nil {
+		time.Sleep(sessionTimeout)
+	}
+	var draining []*assignment
+	g.change(func() {
+		g.members = slices.DeleteFunc(g.members, func(other *member) bool { return other == m })
+		for _, a := range m.latest {
+			draining = append(draining, a)
+		}
+	})
+	for _, a := range draining {
+		<-a.done
+	}
+	return nil
+}
+
+// paused rebalances without the instance if its pause is long, and again with it.
+func (g *group) paused(in *instance) {
+	if in.pauseLeft() > sessionTimeout {
+		time.Sleep(sessionTimeout)
+		g.rebalance()
+		in.awaitResume()
+		g.rebalance()
+	}
+}
+
+func (g *group) rebalance() { g.change(func() {}) }
+
+// change edits the members, and deals the partitions out among those that are
+// not paused. An eager rebalance revokes even those that stay where they are.
+func (g *group) change(edit func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	edit()
+	present := slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool { return m.pauseLeft() > 0 })
+	first := g.world.intN(g.world.machines)
+	for _, p := range g.partitions {
+		p.target = nil
+		if len(present) > 0 {
+			p.target = present[(first+p.number)%len(present)]
+		}
+		if a := p.current; a != nil && (a.member != p.target || !g.world.cooperative) {
+			a.revoke()
+		}
+		signal(p.reassigned)
+	}
+}
+
+// coordinate hands the partition from one member to the next. A member that is
+// too slow to give it up keeps running, but can commit no more.
+func (g *group) coordinate(p *partition) {
+	for {
+		select {
+		case <-p.reassigned:
+		case <-g.world.ctx.Done():
+			return
+		}
+		a := g.assign(p)
+		if a == nil {
+			continue
+		}
+		<-a.owned.Done()
+		select {
+		case <-a.done:
+		case <-time.After(rebalanceTimeout):
+		}
+		g.mu.Lock()
+		p.current = nil
+		g.mu.Unlock()
+	}
+}
+
+func (g *group) assign(p *partition) *assignment {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	m := p.target
+	if m == nil {
+		return nil
+	}
+	previous := m.latest[p]
+	p.current = newAssignment(g, p, m)
+	m.latest[p] = p.current
+	go p.current.consume(previous)
+	return p.current
+}
+
+func (g *group) unsettled() (left []*record) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, r := range g.world.records {
+		if r.offset >= g.partitions[r.partition].committed {
+			left = append(left, r)
+		}
+	}
+	return left
+}
+
+func consumerMessage(r *record) *sarama.ConsumerMessage {
+	return &sarama.ConsumerMessage{
+		Topic: topic, Partition: int32(r.partition), Offset: r.offset,
+		Key: r.key, Value: []byte(r.kind.name),
+		Headers: []*sarama.RecordHeader{{Key: []byte("id"), Value: []byte(r.id)}},
+	}
+}
+
+// signal wakes the reader of a channel that has room for one value.
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,107 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/onceward/onceward/middleware"
+)
+
+// kind says what the handler does with a message.
+type kind struct {
+	name     string
+	weight   int  // how often it is picked, relative to the others
+	limit    int  // if set, the most messages of this kind in one scenario
+	noCopies bool // it is published only once
+	handle   func(h *handling) error
+}
+
+// errDeclined is a failure without an effect.
+var errDeclined = errors.New("declined")
+
+var kinds = []*kind{
+	{name: "healthy", weight: 50, handle: func(h *handling) error {
+		h.workBriefly()
+		return nil
+	}},
+	{name: "healthy and slow", weight: 14, handle: func(h *handling) error {
+		return h.work(h.world.between(lease/10, lease*3/2))
+	}},
+	{name: "fails twice", weight: 6, handle: func(h *handling) error {
+		h.workBriefly()
+		return h.atFirst(2, errDeclined)
+	}},
+	{name: "always fails", weight: 3, handle: func(h *handling) error {
+		h.workBriefly()
+		return errDeclined
+	}},
+	{name: "fails permanently", weight: 3, handle: func(h *handling) error {
+		h.workBriefly()
+		return middleware.Permanent(errDeclined)
+	}},
+	{name: "postpones", weight: 4, handle: func(h *handling) error {
+		h.workBriefly()
+		return h.atFirst(4, middleware.Later(errDeclined, h.world.between(minBackoff/4, lease*3/2)))
+	}},
+	{name: "panics twice", weight: 3, handle: func(h *handling) error {
+		h.workBriefly()
+		if h.earlierRuns < 2 {
+			panic("a bug in the handler")
+		}
+		return nil
+	}},
+	{name: "exceeds Timeout", weight: 2, limit: 1, noCopies: true, handle: func(h *handling) error {
+		return h.work(time.Hour)
+	}},
+	{name: "kills its instance", weight: 2, limit: 2, noCopies: true, handle: func(h *handling) error {
+		h.workBriefly()
+		h.crash()
+		return errGone
+	}},
+}
+
+// pickKind picks by weight, and counts the pick in picked.
+func pickKind(rng *rand.Rand, picked map[*kind]int) *kind {
+	var choices []*kind
+	for _, k := range kinds {
+		if k.limit == 0 || picked[k] < k.limit {
+			for range k.weight {
+				choices = append(choices, k)
+			}
+		}
+	}
+	k := pick(rng, choices...)
+	picked[k]++
+	return k
+}
+
+// handling is one call of the handler, as a kind sees it.
+type handling struct {
+	*instance
+	ctx         context.Context
+	earlierRuns int // of this message, on all instances
+}
+
+// work takes d, or stops with the context's error.
+func (h *handling) work(d time.Duration) error {
+	sleep(h.ctx, d)
+	h.awaitResume()
+	return h.ctx.Err()
+}
+
+// workBriefly ignores the context. It stays within the tenth of a lease that the
+// guard leaves a cancelled handler.
+func (h *handling) workBriefly() {
+	time.Sleep(h.world.between(time.Millisecond, lease/20))
+	h.awaitResume()
+}
+
+// atFirst returns err in the message's first n runs, and nil after them.
+func (h *handling) atFirst(n int, err error) error {
+	if h.earlierRuns < n {
+		return err
+	}
+	return nil
+}

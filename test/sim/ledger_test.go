@@ -1,0 +1,84 @@
+package sim
+
+import (
+	"sync"
+	"time"
+
+	"github.com/onceward/onceward/dedup"
+)
+
+// happening is the type of an event.
+type happening string
+
+const (
+	// These happen to an instance.
+	paused   happening = "is paused"
+	stopping happening = "is told to stop"
+	exited   happening = "exits"
+	crashed  happening = "crashes"
+
+	// These happen to a message in the store, or on the way there.
+	stored    happening = "stores"             // a call changed the record; renewals are left out
+	granted   happening = "is granted"         // the guard got the answer Acquired
+	disturbed happening = "meets a fault"      // a call to the store did
+	committed happening = "commits the effect" // of a run, in the inbox
+
+	// These happen to one record.
+	delivered    happening = "receives"
+	started      happening = "starts"
+	ended        happening = "ends"
+	givenUp      happening = "gives up on" // the dead-letter destination is called
+	deadLettered happening = "dead-letters"
+	acknowledged happening = "acknowledges"
+)
+
+// event is a line of the ledger. Which fields are set depends on what.
+type event struct {
+	at       time.Duration
+	instance string
+	what     happening
+	message  *message
+	record   *record
+	run      *run
+
+	op            string // the store's method
+	owner         string
+	before, after dedup.Record
+	fault         fault
+	until         time.Duration // the end of a pause
+}
+
+// ledger holds all events, in the order in which they happened.
+type ledger struct {
+	mu     sync.Mutex // guards events, and orders them with the end of an instance
+	events []event
+}
+
+// atomically calls act and writes down what it returns, in one step. If the
+// instance is gone it does neither, and reports false.
+func (l *ledger) atomically(in *instance, act func() []event) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if in.alive.Err() != nil {
+		return false
+	}
+	for _, e := range act() {
+		e.at, e.instance = in.world.now(), in.name
+		l.events = append(l.events, e)
+	}
+	return true
+}
+
+// end writes the instance's last event and cuts it off.
+func (l *ledger) end(in *instance, how happening) bool {
+	return l.atomically(in, func() []event {
+		in.kill()
+		in.stop()
+		return []event{{what: how}}
+	})
+}
+
+// log writes one event. It reports false if the instance is gone.
+func (in *instance) log(e event) bool {
+	return in.world.ledger.atomically(in, func() []event { return []event{e} })
+}

@@ -1,0 +1,153 @@
+package sim
+
+import (
+	"bytes"
+
+	"github.com/onceward/onceward/dedup"
+)
+
+// rule is something that must hold in every run.
+type rule string
+
+const (
+	rulePromise1 rule = "promise 1 (nothing is lost)"
+	rulePromise2 rule = "promise 2 (one at a time, and once)"
+	rulePromise3 rule = "promise 3 (a rerun is announced)"
+	rulePromise4 rule = "promise 4 (exactly once in the inbox)"
+	rulePromise5 rule = "promise 5 (only its own failures count)"
+	ruleCount    rule = "the stored count of failures"
+	ruleSuspects rule = "suspects run alone"
+	ruleBackoff  rule = "backoff"
+	ruleOrder    rule = "order"
+	ruleLiveness rule = "liveness"
+	ruleNoLeak   rule = "no goroutine is left"
+)
+
+// violation is a broken rule.
+type violation struct {
+	rule    rule
+	message *message // nil if it concerns none
+	at      int      // the index of the event that broke it, or -1
+	text    string
+}
+
+// checkNothingLost wants a success of any copy, or a dead letter of this one.
+func (c *checker) checkNothingLost(e event) {
+	if !c.isSettled(e.record) {
+		c.fail(rulePromise1, e, "record %s is acknowledged without a success or a dead letter", e.record.position())
+	}
+}
+
+// checkOneAtATime excuses only a holder that is paused past its lease.
+func (c *checker) checkOneAtATime(e event) {
+	for _, other := range c.running {
+		excused := other.claim.ranOut && c.isPaused(other.instance, e.at)
+		if other.message == e.message && !excused {
+			c.fail(rulePromise2, e, "it starts on %s while it runs on %s", e.instance, other.instance)
+		}
+	}
+}
+
+// checkOnce excuses a run after a success only if the mark was not stored in
+// time: the claim ran out first, or in the inbox the commit failed.
+func (c *checker) checkOnce(e event, m *messageState, held *claim) {
+	switch {
+	case held.afterMark:
+		c.fail(rulePromise2, e, "it is claimed and runs after it was marked")
+	case m.success != nil && !m.success.ranOut && !c.inbox:
+		c.fail(rulePromise2, e, "it runs again after a success whose claim did not run out")
+	}
+}
+
+// checkRerunAnnounced holds across dead letters too.
+func (c *checker) checkRerunAnnounced(e event, m *messageState) {
+	rerun := m.mayHaveEffect
+	for _, other := range c.running {
+		rerun = rerun || other.message == e.message
+	}
+	if rerun && !e.run.attempt.Interrupted {
+		c.fail(rulePromise3, e, "an earlier run may have had its effect, and this one is not Interrupted")
+	}
+}
+
+func (c *checker) checkEffect(e event, m *messageState) {
+	if m.effects > 1 {
+		c.fail(rulePromise4, e, "its effect is committed twice")
+	}
+	if e.run.err != nil {
+		c.fail(rulePromise4, e, "the effect of a failed run is committed")
+	}
+}
+
+func (c *checker) checkMarkHasEffect(e event, m *messageState) {
+	if c.inbox && e.after.State == dedup.Done && m.effects == 0 {
+		c.fail(rulePromise4, e, "it is marked without its effect")
+	}
+}
+
+// checkDeadLetterDeserved wants a Permanent error, or MaxAttempts counted runs.
+// Those are the message's own failures, and its claims that were confirmed as a
+// suspect's and then ran out because of a crash, a pause or a fault of the store.
+func (c *checker) checkDeadLetterDeserved(e event, m *messageState) {
+	held := m.granted[e.instance]
+	switch {
+	case held == nil:
+		c.fail(rulePromise5, e, "it is dead-lettered without a claim")
+	case !held.blame.permanent && held.blame.failures < c.maxAttempts:
+		c.fail(rulePromise5, e, "it is dead-lettered with %d of %d failures", held.blame.failures, c.maxAttempts)
+	}
+}
+
+// checkStoredCount finds wrong blame that has not yet led to a dead letter.
+func (c *checker) checkStoredCount(e event, m *messageState) {
+	allowed := m.blame.failures
+	if m.current != nil && m.current.confirmed {
+		allowed++
+	}
+	if failures := e.after.History.Failures; failures > allowed {
+		c.fail(ruleCount, e, "the record has %d failures, and only %d are its own", failures, allowed)
+	}
+}
+
+func (c *checker) checkSuspectRunsAlone(e event, held *claim) {
+	if !held.suspect {
+		return
+	}
+	if !held.confirmed {
+		c.fail(ruleSuspects, e, "it starts as a suspect before the record says so")
+	}
+	for _, other := range c.running {
+		if other.instance == e.instance && other.claim.suspect {
+			c.fail(ruleSuspects, e, "it starts beside the suspect %s", other.message.id)
+		}
+	}
+}
+
+// checkBackoff applies to all copies on all instances, once the release is stored.
+func (c *checker) checkBackoff(e event, m *messageState) {
+	if e.at < m.notBefore {
+		c.fail(ruleBackoff, e, "it starts %v before its backoff ends", m.notBefore-e.at)
+	}
+}
+
+// checkOrder wants the records ahead of this one settled, and none of its key
+// still running in the same process.
+func (c *checker) checkOrder(e event) {
+	for _, r := range c.records {
+		if c.areOrdered(r, e.record) && r.offset < e.record.offset && !c.isSettled(r) {
+			c.fail(ruleOrder, e, "record %s starts before %s (%s) is settled", e.record.position(), r.position(), r.id)
+		}
+	}
+	for _, other := range c.running {
+		if other.instance == e.instance && c.areOrdered(other.record, e.record) {
+			c.fail(ruleOrder, e, "record %s starts while %s runs", e.record.position(), other.record.position())
+		}
+	}
+}
+
+func (c *checker) areOrdered(a, b *record) bool {
+	if c.jetStream || a.partition != b.partition {
+		return false
+	}
+	return c.concurrency == 1 || a.key != nil && bytes.Equal(a.key, b.key)
+}

@@ -1,0 +1,151 @@
+package sim
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/memstore"
+)
+
+// The library's settings that are the same for every seed.
+const (
+	lease          = 3 * time.Second
+	storeTimeout   = time.Second
+	handlerTimeout = 6 * time.Second
+	minBackoff     = 400 * time.Millisecond
+	maxBackoff     = 2 * time.Second
+	grace          = time.Second
+)
+
+// faultPeriod is the time in which messages are published and faults begin.
+const faultPeriod = 30 * time.Second
+
+// scenario is all that a seed decides.
+type scenario struct {
+	seed        uint64
+	jetStream   bool // otherwise the broker is Kafka
+	cooperative bool // otherwise Kafka's rebalances are eager
+	inbox       bool // effects commit together with the mark
+	machines    int
+	partitions  int
+	concurrency int
+	maxPending  int
+	maxAttempts int
+	records     []*record // in the order of publication
+	faults      []plannedFault
+	defects     defects
+}
+
+// defects break a scenario's fakes on purpose, to test the checker.
+type defects struct {
+	store                 func(*memstore.Store) dedup.Store
+	acknowledgeOnDelivery bool
+	deliverBackwards      bool
+}
+
+// message is one event. Its copies share its id.
+type message struct {
+	id   string
+	key  []byte // nil for none
+	kind *kind
+}
+
+// record is one copy of a message in the broker's log.
+type record struct {
+	*message
+	published time.Duration // since the start
+	partition int
+	offset    int64
+}
+
+func (r *record) position() string { return fmt.Sprintf("%d/%d", r.partition, r.offset) }
+
+func newScenario(seed uint64) *scenario {
+	rng := rand.New(rand.NewPCG(seed, 0))
+	s := &scenario{
+		seed:        seed,
+		jetStream:   rng.IntN(4) == 0,
+		cooperative: rng.IntN(2) == 0,
+		inbox:       rng.IntN(3) == 0,
+		machines:    2 + rng.IntN(2),
+		partitions:  2 + rng.IntN(3),
+		concurrency: pick(rng, 1, 1, 3, 8),
+		maxAttempts: 1 + rng.IntN(4),
+	}
+	s.maxPending = s.concurrency * pick(rng, 2, 4, 32)
+	if s.jetStream {
+		s.partitions = 1
+	}
+	s.planRecords(rng)
+	s.planFaults(rng)
+	return s
+}
+
+// planRecords publishes in bursts, so that faults meet several messages at once.
+func (s *scenario) planRecords(rng *rand.Rand) {
+	messages := map[*kind]int{}
+	for burst := range 5 {
+		start := between(rng, 0, faultPeriod)
+		for i := range 4 + rng.IntN(8) {
+			k := pickKind(rng, messages)
+			m := &message{id: fmt.Sprintf("m%d-%d", burst, i), kind: k}
+			key := rng.IntN(10)
+			if key > 0 {
+				m.key = fmt.Appendf(nil, "key%d", key)
+			}
+			first := &record{message: m, published: start + between(rng, 0, 50*time.Millisecond), partition: key % s.partitions}
+			s.records = append(s.records, first)
+			if !k.noCopies {
+				s.planCopies(rng, first)
+			}
+		}
+	}
+	slices.SortStableFunc(s.records, func(a, b *record) int { return cmp.Compare(a.published, b.published) })
+
+	// Offsets have gaps, as transaction markers and compaction leave them.
+	last := make([]int64, s.partitions)
+	for _, r := range s.records {
+		last[r.partition] += pick[int64](rng, 1, 1, 1, 2, 5)
+		r.offset = last[r.partition]
+	}
+}
+
+// planCopies repeats some messages, at once or later, in any partition.
+func (s *scenario) planCopies(rng *rand.Rand, first *record) {
+	for range pick(rng, 0, 0, 0, 0, 1, 1, 3) {
+		s.records = append(s.records, &record{
+			message:   first.message,
+			published: first.published + between(rng, 0, pick(rng, time.Millisecond, time.Second, 2*lease)),
+			partition: pick(rng, first.partition, rng.IntN(s.partitions)),
+		})
+	}
+}
+
+// setup names the broker, the order and the store.
+func (s *scenario) setup() []string {
+	store := "plain store"
+	if s.inbox {
+		store = "inbox"
+	}
+	if s.jetStream {
+		return []string{"JetStream", store}
+	}
+	rebalancing, order := "eager Kafka", "key order"
+	if s.cooperative {
+		rebalancing = "cooperative Kafka"
+	}
+	if s.concurrency == 1 {
+		order = "strict order"
+	}
+	return []string{rebalancing, order, store}
+}
+
+func pick[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
+
+func between(rng *rand.Rand, least, most time.Duration) time.Duration {
+	return least + time.Duration(rng.Int64N(int64(most-least)+1))
+}

@@ -1,0 +1,184 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// The bounds on liveness, in fake time.
+const (
+	// settleWithin is how soon every record must be acknowledged, once all are
+	// published and the faults have stopped. A message that kills its instance
+	// is a fault too, so each kill starts this time again.
+	settleWithin = 3 * time.Minute
+	// killsEndWithin keeps such messages from doing that for ever.
+	killsEndWithin = 20 * time.Minute
+	// stopWithin is how long the last shutdown may take.
+	stopWithin = time.Minute
+)
+
+// broker is a fake Kafka or JetStream.
+type broker interface {
+	// consume runs a real adapter on the instance until that has shut down.
+	consume(in *instance) error
+	// paused says that the instance has just stopped sending heartbeats.
+	paused(in *instance)
+	// rebalance takes records away from the instances that have them.
+	rebalance()
+	// unsettled returns the records that the broker would still deliver.
+	unsettled() []*record
+}
+
+// world is one run of a scenario.
+type world struct {
+	*scenario
+	ctx    context.Context // ends when the run is over
+	start  time.Time
+	broker broker
+	store  *store
+	ledger ledger
+
+	mu        sync.Mutex // guards the fields below; no other lock is taken under it
+	rng       *rand.Rand
+	instances []*instance    // the latest on each machine
+	runs      map[string]int // by message id
+	lastCrash time.Duration
+	counts    map[string]int
+	problems  []violation // those that the ledger does not show
+}
+
+// result is what one seed gave.
+type result struct {
+	violations []violation
+	events     []event
+	counts     map[string]int
+	settledIn  time.Duration // after the faults had stopped
+}
+
+// simulate runs the scenario and checks its ledger.
+func simulate(t *testing.T, s *scenario) result {
+	w := &world{
+		scenario:  s,
+		rng:       rand.New(rand.NewPCG(s.seed, 1)),
+		instances: make([]*instance, s.machines),
+		runs:      map[string]int{},
+		counts:    map[string]int{},
+	}
+	var settledIn time.Duration
+	if left := inBubble(t, func() { settledIn = w.run() }); left != "" {
+		w.report(ruleNoLeak, nil, "%s", left)
+	}
+	return result{
+		violations: append(check(s, w.ledger.events), w.problems...),
+		events:     w.ledger.events, counts: w.counts, settledIn: settledIn,
+	}
+}
+
+func (w *world) run() (settledIn time.Duration) {
+	ctx, finish := context.WithCancel(context.Background())
+	w.ctx, w.start = ctx, time.Now()
+	w.store = newStore(w)
+	if w.jetStream {
+		w.broker = newStream(w)
+	} else {
+		w.broker = newGroup(w)
+	}
+	for machine := range w.machines {
+		go w.supervise(machine)
+	}
+	for _, f := range w.faults {
+		go w.inject(f)
+	}
+	settledIn = w.awaitSettled()
+
+	finish()
+	time.Sleep(stopWithin)
+	return settledIn
+}
+
+// awaitSettled checks liveness.
+func (w *world) awaitSettled() time.Duration {
+	calm := w.records[len(w.records)-1].published
+	for _, f := range w.faults {
+		calm = max(calm, f.end)
+	}
+	time.Sleep(calm)
+	for {
+		w.mu.Lock()
+		quiet := w.now() - max(calm, w.lastCrash)
+		w.mu.Unlock()
+		left := w.broker.unsettled()
+		if len(left) == 0 {
+			return quiet
+		}
+		if quiet > settleWithin || w.now()-calm > killsEndWithin {
+			w.report(ruleLiveness, left[0].message, "record %s and %d more are not settled %v after the last planned fault",
+				left[0].position(), len(left)-1, w.now()-calm)
+			return quiet
+		}
+		time.Sleep(time.Second)
+	}
+}
+
+// inBubble runs f in fake time. If f leaves goroutines behind, it returns their stacks.
+func inBubble(t *testing.T, f func()) (left string) {
+	defer func() {
+		if deadlock := recover(); deadlock != nil {
+			left = fmt.Sprint(deadlock)
+			stacks := make([]byte, 1<<20)
+			for stack := range strings.SplitSeq(string(stacks[:runtime.Stack(stacks, true)]), "\n\n") {
+				if strings.Contains(stack, "synctest bubble") {
+					left += "\n\n" + stack
+				}
+			}
+		}
+	}()
+	synctest.Test(t, func(*testing.T) { f() })
+	return ""
+}
+
+func (w *world) now() time.Duration { return time.Since(w.start) }
+
+func (w *world) between(least, most time.Duration) time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return between(w.rng, least, most)
+}
+
+func (w *world) intN(n int) int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.rng.IntN(n)
+}
+
+// count adds one to a figure of the summary.
+func (w *world) count(name string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.counts[name]++
+}
+
+func (w *world) report(broken rule, m *message, format string, args ...any) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.problems = append(w.problems, violation{rule: broken, message: m, at: -1, text: fmt.Sprintf(format, args...)})
+}
+
+// sleep reports false if ctx ended first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
