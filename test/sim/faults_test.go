@@ -55,13 +55,14 @@ type plannedFault struct {
 }
 
 // planFaults draws from a part of the rules only, so that some seeds have much
-// of one fault and none of another. Most faults begin while a record is new.
+// of one fault and none of another. Most faults begin while a record is new. One
+// seed in three is a storm, in which healthy messages become suspects too.
 func (s *scenario) planFaults(rng *rand.Rand) {
 	var rules []faultRule
 	for range 2 + rng.IntN(len(faultRules)) {
 		rules = append(rules, pick(rng, faultRules...))
 	}
-	for range 4 + rng.IntN(20) {
+	for range (4 + rng.IntN(20)) * pick(rng, 1, 1, 4) {
 		f := plannedFault{faultRule: pick(rng, rules...), machine: rng.IntN(s.machines)}
 		f.start = pick(rng, s.records...).published + between(rng, 0, pick(rng, lease/20, lease, 3*lease))
 		f.end = f.start + between(rng, 0, f.longest)
