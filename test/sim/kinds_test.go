@@ -77,6 +77,10 @@ func pickKind(rng *rand.Rand, picked map[*kind]int) *kind {
 	return k
 }
 
+// brief is the longest that a handler goes on after its context has ended. It is
+// within the tenth of a lease that the guard leaves for that.
+const brief = lease / 12
+
 // handling is one call of the handler, as a kind sees it.
 type handling struct {
 	*instance
@@ -84,17 +88,18 @@ type handling struct {
 	earlierRuns int // of this message, on all instances
 }
 
-// work takes d, or stops with the context's error.
+// work takes d. If the context ends first, it cleans up and returns its error.
 func (h *handling) work(d time.Duration) error {
-	sleep(h.ctx, d)
+	if !sleep(h.ctx, d) {
+		time.Sleep(h.world.between(0, brief))
+	}
 	h.awaitResume()
 	return h.ctx.Err()
 }
 
-// workBriefly ignores the context. It stays within the tenth of a lease that the
-// guard leaves a cancelled handler.
+// workBriefly ignores the context.
 func (h *handling) workBriefly() {
-	time.Sleep(h.world.between(time.Millisecond, lease/20))
+	time.Sleep(h.world.between(time.Millisecond, brief))
 	h.awaitResume()
 }
 
