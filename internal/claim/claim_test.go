@@ -325,3 +325,20 @@ func TestSupervisedClaimIsAwaitedAfterACancellation(t *testing.T) {
 		run.Abandon()
 	})
 }
+
+func TestSuspectThatHasLostItsLeaseGetsOneMoreToStop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := start(t, memstore.New(), "a")
+		p.claim("m").Release(dedup.History{Takeovers: 2}, 0)
+		run := p.claim("m")
+		defer run.Close()
+		ctx, err := run.Start()
+		require.NoError(t, err)
+		p.cut.Store(true)
+		<-ctx.Done()
+		time.Sleep(59 * time.Second)
+		assert.True(t, p.SuspectRunning())
+		time.Sleep(2 * time.Second)
+		assert.False(t, p.SuspectRunning())
+	})
+}

@@ -46,6 +46,15 @@ func (r *Run) mark(done dedup.Completion) error {
 	})
 }
 
+// MarkAlso marks another id done, without a claim on it.
+func (r *Run) MarkAlso(id string) error {
+	done := dedup.Completion{Claim: r.claim}
+	done.ID = id
+	return r.retry("complete", r.claimer.cfg.StoreTimeout, func(ctx context.Context) error {
+		return r.claimer.store.Complete(ctx, done)
+	})
+}
+
 // commit records a success along with its transaction.
 func (r *Run) commit(done dedup.Completion) error {
 	err := r.call(context.WithoutCancel(r.caller), "commit", r.claimer.cfg.MarkTimeout, func(ctx context.Context) error {

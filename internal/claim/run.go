@@ -195,7 +195,9 @@ func (h *leaseHolder) Renew(ctx context.Context) (time.Duration, error) {
 func (h *leaseHolder) Lost(cause error) {
 	r := (*Run)(h)
 	r.cancel(cause)
-	r.stopBeingSoleSuspect()
+	if r.soleSuspect.Load() { // A handler that ignores this must not keep the other suspects out for good.
+		time.AfterFunc(r.claim.Lease, r.stopBeingSoleSuspect)
+	}
 	if !r.settling.Load() {
 		r.Log(slog.LevelWarn, "onceward: the lease was lost and the handler cancelled", cause)
 		r.observe(Event{Kind: EventLeaseLost, Err: cause})

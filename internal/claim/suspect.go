@@ -32,7 +32,10 @@ func (c *Claimer) SuspectRunning() bool {
 	return running
 }
 
-func (r *Run) isSuspect() bool { return r.opts.Supervised && r.history.Takeovers >= suspectAfter }
+// IsSuspect reports whether a message with this history is a suspect.
+func IsSuspect(h dedup.History) bool { return h.Takeovers >= suspectAfter }
+
+func (r *Run) isSuspect() bool { return r.opts.Supervised && IsSuspect(r.history) }
 
 // becomeSoleSuspect stores, before the handler starts, the failure that is to stand
 // if the claim runs out. A mark or a release overwrites it.
@@ -63,7 +66,7 @@ func (r *Run) becomeSoleSuspect() error {
 	return nil
 }
 
-// stopBeingSoleSuspect is called when the run ends or loses its lease.
+// stopBeingSoleSuspect is called when the run ends, or a lease after it has lost its claim.
 func (r *Run) stopBeingSoleSuspect() {
 	if r.soleSuspect.Load() {
 		soleSuspects.CompareAndDelete(r.claim.Holder, r)

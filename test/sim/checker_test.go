@@ -79,6 +79,9 @@ func check(s *scenario, events []event) []violation {
 	}
 	for i, e := range events {
 		c.index = i
+		if e.message == nil && (e.what == stored || e.what == granted || e.what == disturbed) {
+			continue // A record of the library's own, such as the mark of a suspect's dead letter.
+		}
 		c.replay(e, c.states[e.message])
 	}
 	return c.violations

@@ -319,3 +319,40 @@ func TestLastDeliveryIsGivenUpOnlyForItsOwnFailure(t *testing.T) {
 		assert.Equal(r, 1, r.letters.Len())
 	})
 }
+
+func TestUnconfirmedDeadLetterIsDroppedOnceACopyHasResetTheCounts(t *testing.T) {
+	simulate(t, func(r *rig) {
+		away := true
+		policy := r.instance(config{MaxAttempts: 2, DeadLetter: func(_ context.Context, _ string, f adapters.Failure) error {
+			if away {
+				return errBoom
+			}
+			r.letters.Add(f)
+			return nil
+		}}, fail)
+		first := policy.NewJob("m#1")
+		time.Sleep(first.Try(r.Context()).Delay)
+		require.Equal(r, adapters.Undeliverable, first.Try(r.Context()).Reason)
+		away = false
+		require.True(r, r.deliver(policy, "m#2", time.Hour))
+
+		time.Sleep(policy.NewJob("m#3").Try(r.Context()).Delay)
+		assert.True(r, first.Try(r.Context()).Settled())
+		assert.Equal(r, 4, r.runs.Len(), "each letter follows two failures")
+	})
+}
+
+// On Kafka another killer can end the process before the commit has passed this one.
+func TestDeadLetteredKillerDoesNotRunWhenItIsDeliveredAgain(t *testing.T) {
+	simulate(t, func(r *rig) {
+		killer := dedup.Record{State: dedup.Released, Retention: time.Hour, History: dedup.History{Attempts: 3, Failures: 1, Takeovers: 3, Interrupted: true}}
+		_, err := r.store.(dedup.Marks).Swap(r.Context(), dedup.Swap{Key: dedup.Key{Scope: "test", ID: "m"}, New: killer})
+		require.NoError(r, err)
+		for range 2 {
+			assert.True(r, r.deliver(r.instance(config{MaxAttempts: 1}, succeed), "m#1", time.Hour))
+		}
+		assert.Equal(r, []int{0, 1}, []int{r.runs.Len(), r.letters.Len()})
+		assert.True(r, r.deliver(r.instance(config{MaxAttempts: 1}, succeed), "m#sent back", time.Hour))
+		assert.Equal(r, 1, r.runs.Len())
+	})
+}

@@ -3,20 +3,14 @@ package delivery
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/onceward/onceward/adapters"
-	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/claim"
-	"github.com/onceward/onceward/internal/text"
 	"github.com/onceward/onceward/lock"
 )
 
-const (
-	slowAfter         = time.Minute
-	deadLetterTimeout = 30 * time.Second
-)
+const slowAfter = time.Minute
 
 // Try is one try of a Job. Its stages are Job.Claim, Handle, Record and Finish, in
 // that order, and each does nothing if an earlier one has decided the result. They
@@ -60,10 +54,13 @@ func (j *Job[M]) Claim(ctx context.Context) *Try[M] {
 		j.outage = nil
 		p.prober.recovered()
 	}
+	if err == nil && t.run != nil && t.cause == nil {
+		if t.cause = t.givenUpEarlier(); t.cause == nil {
+			err = t.skipDeadLetteredKiller()
+		}
+	}
 	if err != nil {
 		t.step = t.notRun(err)
-	} else if t.run != nil && t.cause == nil {
-		t.cause = t.givenUpEarlier()
 	}
 	return t
 }
@@ -109,18 +106,6 @@ func (t *Try[M]) notRun(err error) Step {
 	return j.pause(adapters.Unavailable, waitPause, err)
 }
 
-// givenUpEarlier returns why the handler must not run again, or nil.
-func (t *Try[M]) givenUpEarlier() error {
-	h := t.run.History()
-	switch {
-	case t.job.unsent != nil && h.Failures > 0: // With none, an operator has had the record forgotten.
-		return t.job.unsent
-	case t.job.policy.exhausted(h):
-		return claim.LastFailure(h)
-	}
-	return nil
-}
-
 // Held reports whether the claim is held.
 func (t *Try[M]) Held() bool { return t.run != nil }
 
@@ -140,7 +125,7 @@ func (t *Try[M]) Handle() (succeeded bool) {
 		t.run, t.step = nil, t.notRun(err)
 		return false
 	}
-	t.started = true
+	t.started, t.job.unsent = true, nil
 	t.job.policy.prober.recovered()
 
 	listed := make(chan struct{})
@@ -201,46 +186,6 @@ func (t *Try[M]) Finish() Step {
 		t.list(t.step)
 	}
 	return t.step
-}
-
-// giveUp keeps the claim while it sends the dead letter, so that copies wait.
-func (t *Try[M]) giveUp() {
-	j, history := t.job, t.verdict.History
-	if !t.started {
-		history = t.run.Unused()
-		history.Note = text.Note(t.cause)
-	}
-	if j.policy.DeadLetter == nil {
-		t.step = j.pause(adapters.Held, heldPause, t.cause)
-	} else if err := t.sendDeadLetter(history); err != nil {
-		j.unsent = t.cause
-		t.step = j.pause(adapters.Undeliverable, heldPause, fmt.Errorf("sending the dead letter: %w (it failed with: %w)", err, t.cause))
-	} else { // The counts start again, so that the message runs if it is sent back.
-		history.Failures, history.Takeovers, history.Permanent = 0, 0, false
-	}
-
-	if t.started {
-		t.verdict.History = history
-		_ = t.run.Fail(t.verdict, 0) // It returns the cause.
-	} else {
-		t.run.Release(history, 0)
-	}
-}
-
-func (t *Try[M]) sendDeadLetter(history dedup.History) error {
-	p, m := t.job.policy, t.job.Msg
-	ctx, cancel := context.WithTimeout(t.ctx, deadLetterTimeout)
-	defer cancel()
-	failure := adapters.Failure{
-		Scope: p.claimer.Scope(), Position: p.Position(m), ID: t.id,
-		Attempts: history.Attempts, Interrupted: history.Interrupted, Err: t.cause,
-	}
-	err := claim.Protect(func() error { return p.DeadLetter(ctx, m, failure) })
-	t.observe(adapters.EventDeadLetter, "", err)
-	if err == nil {
-		p.stuck.logDeadLetter(failure)
-	}
-	return err
 }
 
 func (t *Try[M]) list(step Step) {
