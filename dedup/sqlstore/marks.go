@@ -52,7 +52,8 @@ func (s *Store) Swap(ctx context.Context, swap dedup.Swap) (bool, error) {
 // lease has run out, and by then the watchdog has cancelled the handler.
 func (s *Store) isRenewal(swap dedup.Swap) bool {
 	r, ok := s.runs.Load(swap.Key)
-	return ok && swap.New.State == dedup.Running && swap.New.Owner == swap.Old.Owner && swap.New.Owner == r.(*run).claim.Owner
+	return ok && swap.New.State == dedup.Running && swap.New.History == swap.Old.History &&
+		swap.New.Owner == swap.Old.Owner && swap.New.Owner == r.(*run).claim.Owner
 }
 
 // create stores a record in place of none, or of one that has expired.

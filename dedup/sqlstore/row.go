@@ -16,9 +16,13 @@ import (
 // states holds each state at its stored number.
 var states = []dedup.State{dedup.Absent, dedup.Running, dedup.Released, dedup.Done}
 
+// The bits of the flags column.
 const (
 	flagInterrupted = 1
 	flagPermanent   = 2
+	flagCursor      = 4 // the result column holds the cursor's tick in decimal
+	flagUnfinished  = 8 // only with flagCursor
+	allFlags        = 15
 )
 
 // row is a stored record. If it has expired, the Record is Absent.
@@ -28,39 +32,55 @@ type row struct {
 	version int64
 }
 
+// scan reads the columns of the statements load and list.
 func scan(rows *sql.Rows, out *row) error {
 	var (
-		r                                           dedup.Record
-		note                                        []byte
-		state, flags                                int
-		since, until, expires, renewed, kept, clock int64
+		r                                 dedup.Record
+		note                              []byte
+		state, flags                      int
+		since, leaseUntil, expires, now   int64
+		renewedLeaseUntil, renewedExpires int64
 	)
 	h := &r.History
 	err := rows.Scan(&out.id, &out.version, &state, &r.Owner, &r.Holder, &since, &h.Attempts, &h.Failures, &h.Takeovers, &flags, &note,
-		&r.Kept.Fingerprint, &r.Kept.Result, &until, &expires, &renewed, &kept, &clock)
+		&r.Kept.Fingerprint, &r.Kept.Result, &leaseUntil, &expires, &renewedLeaseUntil, &renewedExpires, &now)
 	if err != nil {
 		return err
 	}
-	if state < 1 || state >= len(states) || flags&^(flagInterrupted|flagPermanent) != 0 {
+	if !decodeStateAndFlags(&r, state, flags) {
 		return fmt.Errorf("unreadable record of state %d and flags %d: upgrade if a newer release wrote it, else delete the row", state, flags)
 	}
-	until, expires = max(until, renewed), max(expires, kept)
-	if expires <= clock {
+	leaseUntil, expires = max(leaseUntil, renewedLeaseUntil), max(expires, renewedExpires)
+	if expires <= now {
 		return nil
 	}
-	r.State, r.Version = states[state], strconv.FormatInt(out.version, 10)
-	h.Interrupted, h.Permanent, h.Note = flags&flagInterrupted != 0, flags&flagPermanent != 0, string(note)
-	if r.State == dedup.Running {
-		r.Lease = duration(until - clock)
-	} else {
+	r.Version, h.Note = strconv.FormatInt(out.version, 10), string(note)
+	if r.State != dedup.Running {
 		r.Owner = ""
 	}
 	if r.State != dedup.Done {
 		r.Since = time.UnixMilli(since)
+		r.Lease = duration(leaseUntil - now) // In a released row, this is the backoff.
 	}
-	r.Retention = duration(expires-clock) - r.Lease
+	r.Retention = duration(expires-now) - r.Lease
 	out.Record = r
 	return nil
+}
+
+// decodeStateAndFlags sets the state and what the flags say, and moves a cursor
+// out of r.Kept. It reports false for a form that this release does not know.
+func decodeStateAndFlags(r *dedup.Record, state, flags int) bool {
+	if state < 1 || state >= len(states) || flags&^allFlags != 0 {
+		return false
+	}
+	r.State = states[state]
+	r.History.Interrupted, r.History.Permanent = flags&flagInterrupted != 0, flags&flagPermanent != 0
+	if flags&flagCursor == 0 {
+		return flags&flagUnfinished == 0
+	}
+	tick, err := strconv.ParseInt(string(r.Kept.Result), 10, 64)
+	r.History.Cursor, r.Kept = dedup.Cursor{Tick: tick, Unfinished: flags&flagUnfinished != 0}, dedup.Kept{}
+	return err == nil && r.State != dedup.Done
 }
 
 func duration(ms int64) time.Duration {
@@ -69,16 +89,23 @@ func duration(ms int64) time.Duration {
 
 // writeArgs are those of the statements insert and update.
 func writeArgs(key dedup.Key, r dedup.Record) []any {
-	h, flags := r.History, 0
+	h, flags, result := r.History, 0, r.Kept.Result
 	if h.Interrupted {
 		flags |= flagInterrupted
 	}
 	if h.Permanent {
 		flags |= flagPermanent
 	}
+	if h.Cursor != (dedup.Cursor{}) && r.State != dedup.Done {
+		flags |= flagCursor
+		if h.Cursor.Unfinished {
+			flags |= flagUnfinished
+		}
+		result = strconv.AppendInt(nil, h.Cursor.Tick, 10)
+	}
 	return []any{
 		key.Scope, []byte(key.ID), rand.Int64(), slices.Index(states, r.State), r.Owner, []byte(r.Holder), max(0, r.Since.UnixMilli()),
-		h.Attempts, h.Failures, h.Takeovers, flags, []byte(h.Note), r.Kept.Fingerprint, r.Kept.Result,
+		h.Attempts, h.Failures, h.Takeovers, flags, []byte(h.Note), r.Kept.Fingerprint, result,
 		watchdog.Millis(r.Lease), watchdog.Millis(r.Lease + r.Retention),
 	}
 }

@@ -8,9 +8,9 @@ FROM onceward_messages m LEFT JOIN onceward_renewals r ON r.owner = m.owner AND 
 WHERE m.scope = $1 AND m.id = $2;
 
 -- name: list
--- As load, without results, for the ids after $2.
+-- As load, for the ids after $2. It leaves out what a success kept, but not a cursor.
 SELECT m.id, m.version, m.state, m.owner, m.holder, m.since, m.attempts, m.failures, m.takeovers, m.flags, m.note,
-  NULL, NULL, m.lease_until, m.expires, COALESCE(r.lease_until, 0), COALESCE(r.expires, 0), {now}
+  NULL, CASE WHEN m.state <> 3 THEN m.result END, m.lease_until, m.expires, COALESCE(r.lease_until, 0), COALESCE(r.expires, 0), {now}
 FROM onceward_messages m LEFT JOIN onceward_renewals r ON r.owner = m.owner AND m.state = 1
 WHERE m.scope = $1 AND m.id > $2 ORDER BY m.id LIMIT 1000;
 

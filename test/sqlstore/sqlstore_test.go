@@ -64,6 +64,8 @@ func TestStore(t *testing.T) {
 		t.Run("schema", func(t *testing.T) { schemaLife(t, server) })
 		t.Run("contract", func(t *testing.T) { contract(t, server) })
 		t.Run("stored format", func(t *testing.T) { storedFormat(t, server) })
+		t.Run("stored backoff and cursor", func(t *testing.T) { storedBackoffAndCursor(t, server) })
+		t.Run("a new history is not a renewal", func(t *testing.T) { historyIsNotARenewal(t, server) })
 		t.Run("sweep", func(t *testing.T) { sweep(t, server) })
 		t.Run("commit and rollback", func(t *testing.T) { commitAndRollback(t, server) })
 		t.Run("renewal with a full pool", func(t *testing.T) { fullPool(t, server) })
@@ -106,10 +108,10 @@ func TestUnsupportedDatabase(t *testing.T) {
 
 func contract(t *testing.T, server testdb.DB) {
 	store := open(t, server.Open(t), sqlstore.Config{})
-	t.Run("store", func(t *testing.T) { t.Parallel(); storetest.Run(t, store, storetest.Config{}) })
+	t.Run("store", func(t *testing.T) { t.Parallel(); storetest.Run(t, store, storetest.Config{Optional: true}) })
 	t.Run("WithLock", func(t *testing.T) {
 		t.Parallel()
-		storetest.Run(t, dedup.WithLock(memlock.New(), store), storetest.Config{})
+		storetest.Run(t, dedup.WithLock(memlock.New(), store), storetest.Config{Optional: true})
 	})
 	t.Run("tiered", func(t *testing.T) {
 		t.Parallel()
@@ -117,21 +119,18 @@ func contract(t *testing.T, server testdb.DB) {
 		require.NoError(t, err)
 		both, err := tiered.New(store, cache, tiered.Config{})
 		require.NoError(t, err)
-		storetest.Run(t, both, storetest.Config{})
+		storetest.Run(t, both, storetest.Config{Optional: true})
 	})
 }
+
+// far is a time in 2096, in Unix milliseconds.
+const far = "4000000000000"
 
 // These rows must mean the same in every later release.
 func storedFormat(t *testing.T, server testdb.DB) {
 	db := server.Open(t)
 	store := open(t, db, sqlstore.Config{})
-	id := func(s string) string {
-		if server.Kind == "sqlite" {
-			return "CAST('" + s + "' AS BLOB)"
-		}
-		return "'" + s + "'"
-	}
-	const far = "4000000000000"
+	id := server.Bytes
 	testdb.Exec(t, db, "INSERT INTO onceward_messages VALUES "+
 		"('v1', "+id("a")+", 1, 1, 'v1-own', 'pod', 1700000000000, 4, 2, 1, 1, NULL, NULL, NULL, 0, 1),"+
 		"('v1', "+id("b")+", 2, 2, '', 'pod', 1700000000000, 1, 1, 0, 2, 'boom', NULL, NULL, 0, "+far+"),"+
@@ -156,6 +155,73 @@ func storedFormat(t *testing.T, server testdb.DB) {
 
 	testdb.Exec(t, db, "UPDATE onceward_messages SET state = 9 WHERE scope = 'v1' AND version = 3")
 	assert.ErrorContains(t, do(t, testkit.Guard(t, store, middleware.Config{Scope: "v1"}), "c", succeed, middleware.NotRun), "unreadable record")
+}
+
+// These rows too must mean the same in every later release.
+func storedBackoffAndCursor(t *testing.T, server testdb.DB) {
+	ctx, db := t.Context(), server.Open(t)
+	store := open(t, db, sqlstore.Config{})
+	for id, row := range map[string]struct {
+		flags, result string
+		cursor        dedup.Cursor
+	}{
+		"no cursor":  {"0", "NULL", dedup.Cursor{}},
+		"finished":   {"4", server.Bytes("-5"), dedup.Cursor{Tick: -5}},
+		"unfinished": {"12", server.Bytes("1798167600123456789"), dedup.Cursor{Tick: 1798167600123456789, Unfinished: true}},
+	} {
+		key := dedup.Key{Scope: "cursor", ID: id}
+		testdb.Exec(t, db, fmt.Sprintf("INSERT INTO onceward_messages VALUES ('cursor', %s, 1, 2, '', 'pod', 0, 0, 0, 0, %s, NULL, NULL, %s, %s, %[4]s + 1000)",
+			server.Bytes(id), row.flags, row.result, far))
+		loaded, err := store.Load(ctx, key)
+		require.NoError(t, err)
+		assert.Equal(t, dedup.History{Cursor: row.cursor}, loaded.History)
+		assert.Zero(t, loaded.Kept)
+		assert.InDelta(t, time.Until(time.UnixMilli(4000000000000)), loaded.Lease, float64(testkit.Patience), "the backoff")
+		assert.Equal(t, time.Second, loaded.Retention)
+		listed := map[string]dedup.Cursor{}
+		for entry, err := range store.List(ctx, "cursor") {
+			require.NoError(t, err)
+			assert.Zero(t, entry.Kept)
+			listed[entry.ID] = entry.History.Cursor
+		}
+		assert.Equal(t, row.cursor, listed[id])
+
+		swapped, err := store.Swap(ctx, dedup.Swap{Key: key, Old: loaded, New: loaded})
+		require.NoError(t, err)
+		require.True(t, swapped)
+		assert.Equal(t, 1, testdb.Int(t, db, fmt.Sprintf(
+			"SELECT count(*) FROM onceward_messages WHERE scope = 'cursor' AND id = %s AND version <> 1 AND flags = %s AND lease_until >= %s AND COALESCE(result, %[4]s) = COALESCE(%[5]s, %[4]s)",
+			server.Bytes(id), row.flags, far, server.Bytes(""), row.result)), "%s is written as it was read", id)
+	}
+	for _, damage := range []string{"flags = 8", "flags = 16", "flags = 4, result = NULL", "flags = 4, state = 3, result = " + server.Bytes("5")} {
+		testdb.Exec(t, db, "UPDATE onceward_messages SET "+damage+" WHERE scope = 'cursor'")
+		_, err := store.Load(ctx, dedup.Key{Scope: "cursor", ID: "finished"})
+		assert.ErrorContains(t, err, "unreadable record", damage)
+	}
+}
+
+func newClaim(scope, id string) dedup.Claim {
+	return dedup.Claim{Key: dedup.Key{Scope: scope, ID: id}, Owner: identity.Owner(), Lease: time.Hour, Retention: time.Hour}
+}
+
+func acquire(t *testing.T, store dedup.Store, c dedup.Claim) {
+	t.Helper()
+	answer, err := store.Claim(t.Context(), c)
+	require.NoError(t, err)
+	require.Equal(t, dedup.Acquired, answer.Verdict)
+}
+
+func historyIsNotARenewal(t *testing.T, server testdb.DB) {
+	store, c := open(t, server.Open(t), sqlstore.Config{}), newClaim("history", "m")
+	acquire(t, store, c)
+	tx, err := store.Prepare(t.Context(), c)
+	require.NoError(t, err)
+	defer tx.Close()
+	c.IfExpired = &dedup.History{Attempts: 1, Failures: 1}
+	acquire(t, store, c)
+	record, err := store.Load(t.Context(), c.Key)
+	require.NoError(t, err)
+	assert.Equal(t, *c.IfExpired, record.History)
 }
 
 func sweep(t *testing.T, server testdb.DB) {

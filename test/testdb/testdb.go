@@ -62,6 +62,12 @@ func (d DB) With(kind, query string) DB {
 	return d
 }
 
+// Bytes returns the SQL literal for ASCII text in a binary column.
+func (d DB) Bytes(text string) string {
+	binary := map[string]string{"postgres": "bytea", "mariadb": "BINARY", "sqlite": "BLOB"}[d.Kind]
+	return "CAST('" + text + "' AS " + binary + ")"
+}
+
 // Open returns a pool of 16 that is closed with the test.
 func (d DB) Open(t testing.TB) *sql.DB {
 	t.Helper()

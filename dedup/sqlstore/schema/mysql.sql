@@ -10,11 +10,11 @@ CREATE TABLE IF NOT EXISTS onceward_messages (
   attempts    BIGINT NOT NULL,
   failures    BIGINT NOT NULL,
   takeovers   BIGINT NOT NULL,
-  flags       SMALLINT NOT NULL, -- 1 interrupted, 2 permanent
+  flags       SMALLINT NOT NULL, -- 1 interrupted, 2 permanent, 4 has a cursor, 8 its tick is unfinished
   note        BLOB,
   fingerprint VARBINARY(32),
-  result      MEDIUMBLOB,
-  lease_until BIGINT NOT NULL,
+  result      MEDIUMBLOB, -- with flag 4, the cursor's tick in decimal
+  lease_until BIGINT NOT NULL, -- in a released row, the end of the backoff
   expires     BIGINT NOT NULL,
   PRIMARY KEY (scope, id),
   KEY onceward_messages_expires (expires)
