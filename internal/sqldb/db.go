@@ -31,9 +31,9 @@ func (d DB) On(runner Runner) DB {
 
 // Exec returns the result of a statement.
 func (d DB) Exec(ctx context.Context, name string, args ...any) (result sql.Result, err error) {
-	s := d.statements[name]
-	err = d.run(ctx, func() error {
-		result, err = d.runner.ExecContext(ctx, s.text, s.bind(args)...)
+	text, bound := d.statements[name].bind(args)
+	err = d.execute(ctx, func() error {
+		result, err = d.runner.ExecContext(ctx, text, bound...)
 		return err
 	})
 	return result, err
@@ -50,9 +50,9 @@ func (d DB) Changed(ctx context.Context, name string, args ...any) (int64, error
 
 // Query returns what scan makes of each row.
 func Query[T any](ctx context.Context, d DB, name string, scan func(*sql.Rows, *T) error, args ...any) (all []T, err error) {
-	s := d.statements[name]
-	err = d.run(ctx, func() error {
-		rows, err := d.runner.QueryContext(ctx, s.text, s.bind(args)...)
+	text, bound := d.statements[name].bind(args)
+	err = d.execute(ctx, func() error {
+		rows, err := d.runner.QueryContext(ctx, text, bound...)
 		if err != nil {
 			return err
 		}
@@ -72,8 +72,9 @@ func Query[T any](ctx context.Context, d DB, name string, scan func(*sql.Rows, *
 // pageTimeout bounds the reading of one page.
 const pageTimeout = 30 * time.Second
 
-// Pages yields the rows of a statement whose last argument is the key of the row
-// before, until a page is empty. An error ends the sequence.
+// Pages yields the rows of a statement one page after another, until a page is
+// empty. It appends one argument: the key of the last row so far. An error ends
+// the sequence.
 func Pages[T any](ctx context.Context, d DB, name string, scan func(*sql.Rows, *T) error, key func(T) string, args ...any) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		for after := ""; ; {
@@ -97,7 +98,9 @@ func Pages[T any](ctx context.Context, d DB, name string, scan func(*sql.Rows, *
 // One is the scan of a single column.
 func One[T any](rows *sql.Rows, value *T) error { return rows.Scan(value) }
 
-func (d DB) run(ctx context.Context, statement func() error) (err error) {
+// execute calls statement and tells the observer. A conflict is retried, except in a
+// transaction on a server, where it has ended the whole transaction.
+func (d DB) execute(ctx context.Context, statement func() error) (err error) {
 	start := time.Now()
 	if _, inTx := d.runner.(*sql.Tx); inTx && d.Dialect != SQLite {
 		err = statement()

@@ -33,7 +33,7 @@ func (s Schema) Open(ctx context.Context, db *sql.DB, observer func(lock.Backend
 	return DB{Dialect: dialect, runner: db, statements: parse(string(source), dialect), observer: observer}, err
 }
 
-// check reports whether the error is one that Migrate mends.
+// check reads the schema's version. missing says that Migrate may fix the error.
 func (s Schema) check(ctx context.Context, db *sql.DB) (missing bool, _ error) {
 	var version int
 	err := retry(ctx, func() error {

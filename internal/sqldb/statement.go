@@ -1,0 +1,98 @@
+package sqldb
+
+import (
+	"math/bits"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Rows is the only argument of a statement that has "{rows ...}". It holds from 1
+// to MaxRows lists of arguments, one for each repetition.
+//
+// The last is repeated up to a power of two, or to MaxRows, so that a driver's
+// cache of prepared statements sees few texts. The statement must therefore
+// tolerate duplicates.
+type Rows [][]any
+
+// MaxRows keeps a statement of the longest ids near 1 MB. It also keeps a list of
+// pairs under the 1,000 values at which MariaDB turns IN into a subquery.
+const MaxRows = 480
+
+// statement is SQL in one dialect.
+type statement struct {
+	// texts[i] takes paddedRows(i) rows of arguments. Without "{rows ...}" there is one text.
+	texts []string
+	// order has the index of the argument for each placeholder of one row.
+	order []int
+}
+
+var (
+	placeholder = regexp.MustCompile(`\$\d+`)
+	repeated    = regexp.MustCompile(`\{rows ([^}]*)\}`)
+	comment     = regexp.MustCompile(`--.*`)
+)
+
+// parse reads statements that each follow a line "-- name: x", or "-- name: x
+// dialect" for one that replaces an earlier x in that dialect. They may use $1 and
+// so on, {now}, and one "{rows ...}" that then holds all of their placeholders.
+func parse(source string, dialect Dialect) map[string]statement {
+	statements := map[string]statement{}
+	for _, section := range strings.Split(source, "-- name: ")[1:] {
+		head, body, _ := strings.Cut(section, "\n")
+		name, only, _ := strings.Cut(head, " ")
+		if only == "" || Dialect(only) == dialect {
+			statements[name] = compile(strings.ReplaceAll(uncommented(body), "{now}", now[dialect]), dialect)
+		}
+	}
+	return statements
+}
+
+func compile(text string, dialect Dialect) (s statement) {
+	for _, p := range placeholder.FindAllString(text, -1) {
+		n, _ := strconv.Atoi(p[1:])
+		s.order = append(s.order, n-1)
+	}
+	if !repeated.MatchString(text) {
+		s.texts = []string{renumber(text, dialect)}
+		return s
+	}
+	for power := range bits.Len(MaxRows-1) + 1 {
+		list := "${1}" + strings.Repeat(", ${1}", paddedRows(power)-1)
+		s.texts = append(s.texts, renumber(repeated.ReplaceAllString(text, list), dialect))
+	}
+	return s
+}
+
+func paddedRows(power int) int { return min(1<<power, MaxRows) }
+
+// renumber makes each placeholder a parameter of its own, as MySQL requires.
+func renumber(text string, dialect Dialect) string {
+	n := 0
+	return placeholder.ReplaceAllStringFunc(text, func(string) string {
+		if n++; dialect == Postgres {
+			return "$" + strconv.Itoa(n)
+		}
+		return "?"
+	})
+}
+
+func uncommented(source string) string {
+	return strings.Trim(comment.ReplaceAllString(source, ""), " \n;")
+}
+
+// bind returns the text and the parameters to give the driver.
+func (s statement) bind(args []any) (text string, params []any) {
+	rows := Rows{args}
+	if len(s.texts) > 1 {
+		rows = args[0].(Rows)
+	}
+	power := bits.Len(uint(len(rows) - 1))
+	params = make([]any, 0, len(s.order)*paddedRows(power))
+	for i := range paddedRows(power) {
+		for _, n := range s.order {
+			params = append(params, rows[min(i, len(rows)-1)][n])
+		}
+	}
+	return s.texts[power], params
+}
