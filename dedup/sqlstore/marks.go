@@ -1,37 +1,68 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"strconv"
+	"time"
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/sqldb"
+	"github.com/onceward/onceward/lock"
 )
 
 // Load implements dedup.Marks.
 func (s *Store) Load(ctx context.Context, key dedup.Key) (dedup.Record, error) {
-	r, err := s.load(ctx, key)
+	// Under dedup.WithLock every renewal begins with a Load, so that of a held claim
+	// shares a statement too. Those leave out what a success kept.
+	if _, held := s.held.owner(key); held {
+		if record, err := s.batcher.load(ctx, key); err != nil || record.State != dedup.Done {
+			return record, wrap(err)
+		}
+	}
+	r, err := s.loadRow(ctx, key)
 	return r.Record, err
 }
 
-func (s *Store) load(ctx context.Context, key dedup.Key) (row, error) {
-	query := func(ctx context.Context, db sqldb.DB) (row, error) {
-		rows, err := sqldb.Query(ctx, db, "load", scan, key.Scope, []byte(key.ID))
-		if err != nil || len(rows) == 0 {
-			return row{}, wrap(err)
-		}
-		return rows[0], nil
+func (s *Store) loadRow(ctx context.Context, key dedup.Key) (row, error) {
+	rows, err := sqldb.Query(ctx, s.db, "load", scan, key.Scope, []byte(key.ID))
+	if err != nil || len(rows) == 0 {
+		return row{}, wrap(err)
 	}
-	if _, running := s.runs.Load(key); running {
-		return reserved(ctx, &s.renewer, query)
-	}
-	return query(ctx, s.db)
+	return rows[0], wrap(rows[0].unreadable)
 }
 
 // Swap implements dedup.Marks.
 func (s *Store) Swap(ctx context.Context, swap dedup.Swap) (bool, error) {
+	c := dedup.Claim{Key: swap.Key, Owner: swap.New.Owner, Lease: swap.New.Lease, Retention: swap.New.Retention}
+	if isRenewal(swap) {
+		if renewed, err := s.renewHeld(ctx, c); errors.Is(err, lock.ErrLeaseLost) {
+			return false, nil
+		} else if renewed || err != nil {
+			return renewed, err
+		}
+	}
+	sent := time.Now()
+	swapped, err := s.compareAndSwap(ctx, swap)
+	if swapped && swap.New.State == dedup.Running {
+		s.held.add(c, sent)
+	} else if swapped {
+		s.held.remove(swap.Key, swap.Old.Owner)
+	}
+	return swapped, err
+}
+
+// isRenewal reports whether the swap changes nothing but how long a claim holds.
+func isRenewal(swap dedup.Swap) bool {
+	before, after := swap.Old, swap.New
+	return before.State == dedup.Running && after.State == dedup.Running && after.Lease > 0 && after.Owner == before.Owner &&
+		after.History == before.History && after.Holder == before.Holder && after.Since.Equal(before.Since)
+}
+
+func (s *Store) compareAndSwap(ctx context.Context, swap dedup.Swap) (bool, error) {
 	if swap.Old.Version == "" {
 		return s.create(ctx, swap.Key, swap.New)
 	}
@@ -41,19 +72,8 @@ func (s *Store) Swap(ctx context.Context, swap dedup.Swap) (bool, error) {
 		return false, fmt.Errorf("sqlstore: the old record is not from Load: %w", err)
 	case swap.New.State == dedup.Absent:
 		return s.write(ctx, "delete", swap.Scope, []byte(swap.ID), version)
-	case s.isRenewal(swap):
-		return s.renewer.renew(ctx, swap.Key, swap.New)
 	}
 	return s.write(ctx, "update", append(writeArgs(swap.Key, swap.New), version)...)
-}
-
-// isRenewal reports whether the swap only extends the lease of a handler that
-// runs here. That needs no comparison: a takeover can cross it only after the
-// lease has run out, and by then the watchdog has cancelled the handler.
-func (s *Store) isRenewal(swap dedup.Swap) bool {
-	r, ok := s.runs.Load(swap.Key)
-	return ok && swap.New.State == dedup.Running && swap.New.History == swap.Old.History &&
-		swap.New.Owner == swap.Old.Owner && swap.New.Owner == r.(*run).claim.Owner
 }
 
 // create stores a record in place of none, or of one that has expired.
@@ -63,7 +83,7 @@ func (s *Store) create(ctx context.Context, key dedup.Key, r dedup.Record) (bool
 			return inserted, err
 		}
 	}
-	old, err := s.load(ctx, key)
+	old, err := s.loadRow(ctx, key)
 	if err != nil || old.State != dedup.Absent || r.State == dedup.Absent {
 		return err == nil && old.State == dedup.Absent, err
 	}
@@ -81,9 +101,12 @@ func (s *Store) insert(ctx context.Context, key dedup.Key, r dedup.Record) (bool
 // List implements dedup.Lister.
 func (s *Store) List(ctx context.Context, scope string) iter.Seq2[dedup.Entry, error] {
 	return func(yield func(dedup.Entry, error) bool) {
-		for r, err := range sqldb.Pages(ctx, s.db, "list", scan, func(r row) string { return r.id }, scope) {
-			entry := dedup.Entry{Key: dedup.Key{Scope: scope, ID: r.id}, Record: r.Record}
-			if (err != nil || r.State != dedup.Absent) && !yield(entry, wrap(err)) {
+		for r, err := range sqldb.Pages(ctx, s.db, "list", scan, func(r row) string { return r.key.ID }, scope) {
+			if err := cmp.Or(err, r.unreadable); err != nil {
+				yield(dedup.Entry{Key: dedup.Key{Scope: scope, ID: r.key.ID}}, wrap(err))
+				return
+			}
+			if r.State != dedup.Absent && !yield(dedup.Entry{Key: r.key, Record: r.Record}, nil) {
 				return
 			}
 		}

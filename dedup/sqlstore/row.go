@@ -28,11 +28,14 @@ const (
 // row is a stored record. If it has expired, the Record is Absent.
 type row struct {
 	dedup.Record
-	id      string
+	key     dedup.Key
 	version int64
+	// unreadable is set, and the Record empty, if the row has a form that this
+	// release does not know. The other rows of the same statement are still good.
+	unreadable error
 }
 
-// scan reads the columns of the statements load and list.
+// scan reads the columns of the statements load, load-many and list.
 func scan(rows *sql.Rows, out *row) error {
 	var (
 		r                                 dedup.Record
@@ -42,13 +45,14 @@ func scan(rows *sql.Rows, out *row) error {
 		renewedLeaseUntil, renewedExpires int64
 	)
 	h := &r.History
-	err := rows.Scan(&out.id, &out.version, &state, &r.Owner, &r.Holder, &since, &h.Attempts, &h.Failures, &h.Takeovers, &flags, &note,
+	err := rows.Scan(&out.key.Scope, &out.key.ID, &out.version, &state, &r.Owner, &r.Holder, &since, &h.Attempts, &h.Failures, &h.Takeovers, &flags, &note,
 		&r.Kept.Fingerprint, &r.Kept.Result, &leaseUntil, &expires, &renewedLeaseUntil, &renewedExpires, &now)
 	if err != nil {
 		return err
 	}
 	if !decodeStateAndFlags(&r, state, flags) {
-		return fmt.Errorf("unreadable record of state %d and flags %d: upgrade if a newer release wrote it, else delete the row", state, flags)
+		out.unreadable = fmt.Errorf("unreadable record of state %d and flags %d: upgrade if a newer release wrote it, else delete the row", state, flags)
+		return nil
 	}
 	leaseUntil, expires = max(leaseUntil, renewedLeaseUntil), max(expires, renewedExpires)
 	if expires <= now {
@@ -110,10 +114,12 @@ func writeArgs(key dedup.Key, r dedup.Record) []any {
 	}
 }
 
-func finishArgs(c dedup.Completion) []any {
+// markArgs are those of the statements mark and mark-in-transaction.
+func markArgs(c dedup.Completion) []any {
 	return []any{c.Scope, []byte(c.ID), c.Owner, rand.Int64(), c.Kept.Fingerprint, c.Kept.Result, watchdog.Millis(c.Record().Retention)}
 }
 
-func renewArgs(key dedup.Key, r dedup.Record) []any {
-	return []any{key.Scope, []byte(key.ID), r.Owner, watchdog.Millis(r.Lease), watchdog.Millis(r.Lease + r.Retention), rand.Int64()}
+// renewArgs are one row of the statement renew.
+func renewArgs(c dedup.Claim) []any {
+	return []any{c.Scope, []byte(c.ID), c.Owner, watchdog.Millis(c.Lease), watchdog.Millis(c.Lease + c.Retention), rand.Int64()}
 }

@@ -11,7 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
+	"time"
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/sqldb"
@@ -36,14 +36,17 @@ type Config struct {
 // Store is a dedup.Store, and dedup.Marks for dedup.WithLock. It needs no Close.
 // While handlers run, it keeps one connection of the pool for their renewals.
 type Store struct {
-	pool    *sql.DB
-	db      sqldb.DB
-	cfg     Config
-	steps   dedup.Store
-	runs    sync.Map // dedup.Key -> *run, while its handler runs here
-	renewer renewer
-	writer  chan struct{} // on SQLite, holds a value while this Store writes
-	sweeper sweeper
+	pool *sql.DB
+	db   sqldb.DB
+	cfg  Config
+	// viaMarks does each call as a Load and a Swap. The Store's own methods are
+	// shortcuts for the common cases, and fall back on it.
+	viaMarks dedup.Store
+	held     heldClaims
+	reserved *reservedConn
+	batcher  *batcher
+	writer   chan struct{} // on SQLite, holds a value while this Store writes; else nil
+	sweeper  sweeper
 }
 
 // Migrate creates the tables unless they are there. Many instances may call it
@@ -61,8 +64,8 @@ func New(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
 		return nil, errors.New("sqlstore: the pool has one connection, and renewals need their own: call SetMaxOpenConns with 2 or more")
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	s := &Store{pool: db, db: opened, cfg: cfg, renewer: renewer{pool: db, db: opened, turn: make(chan struct{}, 1)}}
-	s.steps = dedup.FromMarks(s)
+	s := &Store{pool: db, db: opened, cfg: cfg, reserved: newReservedConn(db, opened)}
+	s.viaMarks, s.batcher = dedup.FromMarks(s), newBatcher(s.reserved)
 	if opened.Dialect == sqldb.SQLite {
 		s.writer = make(chan struct{}, 1)
 	}
@@ -71,54 +74,76 @@ func New(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
 
 // Claim implements dedup.Store.
 func (s *Store) Claim(ctx context.Context, c dedup.Claim) (dedup.Answer, error) {
-	first := dedup.Record{}.ClaimedBy(c)
+	first, sent := dedup.Record{}.ClaimedBy(c), time.Now()
 	inserted, err := s.insert(ctx, c.Key, first)
 	if err != nil {
 		return dedup.Answer{}, err
 	} else if inserted {
+		s.held.add(c, sent)
 		return dedup.Answer{Verdict: dedup.Acquired, Lease: c.Lease, History: first.History}, nil
 	}
-	return s.steps.Claim(ctx, c)
+	return s.viaMarks.Claim(ctx, c)
 }
 
-// Renew implements dedup.Store.
+// Renew implements dedup.Store. Renewals that are due together share statements.
 func (s *Store) Renew(ctx context.Context, c dedup.Claim) (dedup.Renewal, error) {
-	return s.steps.Renew(ctx, c)
+	if c.IfExpired == nil {
+		if renewed, err := s.renewHeld(ctx, c); renewed || err != nil {
+			return dedup.Renewal{Lease: c.Lease}, err
+		}
+	}
+	return s.viaMarks.Renew(ctx, c)
+}
+
+// renewHeld extends a claim that this Store holds, without comparing versions. It
+// returns lock.ErrLeaseLost if the claim is no longer its owner's, and false with
+// no error if only a compare-and-swap can tell.
+//
+// That is so once the lease may have run out: a successor may then have read the
+// row and be about to replace it, and only a new version would stop it.
+func (s *Store) renewHeld(ctx context.Context, c dedup.Claim) (renewed bool, _ error) {
+	if owner, ok := s.held.owner(c.Key); !ok || owner != c.Owner {
+		return false, nil
+	}
+	sent := time.Now()
+	stored, err := s.batcher.renew(ctx, c)
+	if err != nil {
+		return false, wrap(err)
+	}
+	if stored.State != dedup.Running || stored.Owner != c.Owner {
+		s.held.remove(c.Key, c.Owner)
+		return false, lock.ErrLeaseLost
+	}
+	return s.held.extend(c, sent), nil
 }
 
 // Complete implements dedup.Store.
 func (s *Store) Complete(ctx context.Context, c dedup.Completion) error {
-	if ours, err := s.write(ctx, "finish", finishArgs(c)...); ours || err != nil {
+	marked, err := s.write(ctx, "mark", markArgs(c)...)
+	if err != nil {
 		return err
 	}
-	return s.steps.Complete(ctx, c)
+	s.held.remove(c.Key, c.Owner)
+	if marked {
+		return nil
+	}
+	return s.viaMarks.Complete(ctx, c)
 }
 
 // Release implements dedup.Store.
-func (s *Store) Release(ctx context.Context, r dedup.Release) error { return s.steps.Release(ctx, r) }
+func (s *Store) Release(ctx context.Context, r dedup.Release) error {
+	return s.viaMarks.Release(ctx, r)
+}
 
 // write reports whether a statement changed a row.
 func (s *Store) write(ctx context.Context, statement string, args ...any) (bool, error) {
-	done, err := s.awaitWriter(ctx)
+	unlock, err := s.lockWriter(ctx)
 	if err != nil {
 		return false, wrap(err)
 	}
-	defer done()
+	defer unlock()
 	n, err := s.db.Changed(ctx, statement, args...)
 	return n > 0, wrap(err)
-}
-
-// awaitWriter queues for SQLite's one writer, where polling would starve some.
-func (s *Store) awaitWriter(ctx context.Context) (done func(), _ error) {
-	if s.writer == nil {
-		return func() {}, nil
-	}
-	select {
-	case s.writer <- struct{}{}:
-		return sync.OnceFunc(func() { <-s.writer }), nil
-	case <-ctx.Done():
-		return nil, fmt.Errorf("waiting for SQLite's one writer: %w", ctx.Err())
-	}
 }
 
 func wrap(err error) error {

@@ -11,8 +11,9 @@ import (
 	"github.com/onceward/onceward/internal/sqldb"
 )
 
-// A sweep is due after so many new rows, or with the first after so much time. It
-// deletes up to a hundred times as many, so the table stops growing.
+// A sweep deletes expired rows. One is due after sweepRows new rows, or with the
+// first new row after sweepEvery. It deletes up to sweepBatches times sweepRows,
+// far more than were added, so the table stops growing.
 const (
 	sweepRows    = 1000 // also the LIMIT of one batch
 	sweepEvery   = time.Minute
@@ -27,7 +28,8 @@ type sweeper struct {
 	running bool
 }
 
-// sweepIfDue counts a new row. An idle Store deletes nothing and has no goroutine.
+// sweepIfDue counts a new row, and starts a sweep if one is due. An
+// idle Store deletes nothing and has no goroutine.
 func (s *Store) sweepIfDue() {
 	w := &s.sweeper
 	w.mu.Lock()
@@ -58,11 +60,11 @@ func (s *Store) sweep(statement string) error {
 func (s *Store) sweepBatch(statement string) (int64, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), sweepTimeout)
 	defer cancel()
-	done, err := s.awaitWriter(ctx)
+	unlock, err := s.lockWriter(ctx)
 	if err != nil {
 		return 0, err
 	}
-	defer done()
+	defer unlock()
 	if s.db.Dialect != sqldb.MySQL {
 		return s.db.Changed(ctx, statement)
 	}

@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
-	"runtime/debug"
 	"strconv"
 	"strings"
 	"sync"
@@ -63,7 +62,7 @@ func crashWorker(point, dbURL, natsAddr, stream string) error {
 		return err
 	}
 	store, err := sqlstore.New(ctx, db, sqlstore.Config{Observer: func(lock.BackendEvent) {
-		if bytes.Contains(debug.Stack(), []byte("sqldb.DB.Changed")) && bytes.Contains(debug.Stack(), []byte("(*run).mark")) {
+		if justWroteMark() {
 			reach("between the mark and the commit")
 			time.AfterFunc(50*time.Microsecond, func() { reach("during the commit") })
 		}

@@ -71,7 +71,7 @@ func commitAndRollback(t *testing.T, server testdb.DB) {
 
 // fullPool has more handlers than connections, each with a snapshot that is older
 // than its renewals. The first ones fail, which on SQLite undoes a transaction
-// that carried the others' renewals.
+// that the others' renewals went through.
 func fullPool(t *testing.T, server testdb.DB) {
 	db := server.With("mariadb", "innodb_snapshot_isolation=ON").Open(t)
 	db.SetMaxOpenConns(3)

@@ -1,11 +1,13 @@
 package sqlstore_test
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	"database/sql/driver"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -40,12 +42,21 @@ func open(t testing.TB, db *sql.DB, cfg sqlstore.Config) *sqlstore.Store {
 	return store
 }
 
-func book(ctx context.Context, n int) error {
+func execInTx(ctx context.Context, statement string) error {
 	tx, err := sqlstore.Tx(ctx)
 	if err == nil {
-		_, err = tx.ExecContext(ctx, fmt.Sprintf("INSERT INTO booked VALUES (%d)", n))
+		_, err = tx.ExecContext(ctx, statement)
 	}
 	return err
+}
+
+func book(ctx context.Context, n int) error {
+	return execInTx(ctx, fmt.Sprintf("INSERT INTO booked VALUES (%d)", n))
+}
+
+// justWroteMark tells an Observer whether its statement was the mark in a handler's transaction.
+func justWroteMark() bool {
+	return bytes.Contains(debug.Stack(), []byte("(*transaction).writeMark"))
 }
 
 func booked(t *testing.T, db *sql.DB, n int) int {
@@ -70,7 +81,10 @@ func TestStore(t *testing.T) {
 		t.Run("commit and rollback", func(t *testing.T) { commitAndRollback(t, server) })
 		t.Run("renewal with a full pool", func(t *testing.T) { fullPool(t, server) })
 		t.Run("a stale holder cannot commit", func(t *testing.T) { staleHolder(t, server) })
+		t.Run("renewals share statements", func(t *testing.T) { sharedRenewals(t, server) })
+		t.Run("a renewal and a takeover cross", func(t *testing.T) { swapsCrossingATakeover(t, server) })
 		if server.Addr != "" {
+			t.Run("renewal after a cut", func(t *testing.T) { renewalAfterACut(t, server) })
 			t.Run("a lost commit reply", func(t *testing.T) { lostCommit(t, server) })
 		}
 	})
@@ -226,15 +240,17 @@ func historyIsNotARenewal(t *testing.T, server testdb.DB) {
 
 func sweep(t *testing.T, server testdb.DB) {
 	db := server.Open(t)
+	store := open(t, db, sqlstore.Config{})
 	var rows []string
 	for i := range 2500 {
 		rows = append(rows, fmt.Sprintf("('old', '%d', 1, 3, '', '', 0, 0, 0, 0, 0, NULL, NULL, NULL, 0, 1)", i))
 	}
 	rows = append(rows, "('old', 'renewed', 1, 1, 'alive', '', 0, 0, 0, 0, 0, NULL, NULL, NULL, 0, 1)")
 	testdb.Exec(t, db, "INSERT INTO onceward_renewals VALUES ('alive', 0, 4000000000000), ('gone', 0, 1)", "INSERT INTO onceward_messages VALUES "+strings.Join(rows, ","))
-	_ = do(t, testkit.Guard(t, open(t, db, sqlstore.Config{}), middleware.Config{}), "starts a sweep", succeed, middleware.Handled)
+	_ = do(t, testkit.Guard(t, store, middleware.Config{}), "starts a sweep", succeed, middleware.Handled)
 	testkit.Until(t, "it is over", func() bool {
-		return testdb.Int(t, db, "SELECT count(*) FROM onceward_renewals WHERE owner = 'gone'") == 0
+		return testdb.Int(t, db, "SELECT count(*) FROM onceward_renewals WHERE owner = 'gone'") == 0 &&
+			testdb.Int(t, db, "SELECT count(*) FROM onceward_messages WHERE scope = 'old'") <= 1
 	})
 	assert.Equal(t, 1, testdb.Int(t, db, "SELECT count(*) FROM onceward_messages WHERE scope = 'old'"))
 }

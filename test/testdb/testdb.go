@@ -35,7 +35,7 @@ func Start(t testing.TB, kind string) DB {
 	if _, benchmark := t.(*testing.B); benchmark {
 		sync = "FULL"
 	}
-	return DB{kind, "", "sqlite:" + filepath.Join(t.TempDir(), "db") + "?_pragma=journal_mode(WAL)&_pragma=synchronous(" + sync + ")"}
+	return DB{kind, "", "sqlite:" + filepath.Join(t.TempDir(), "db") + "?_pragma=foreign_keys(1)&_pragma=journal_mode(WAL)&_pragma=synchronous(" + sync + ")"}
 }
 
 // Each runs a parallel subtest on each kind.

@@ -1,0 +1,123 @@
+package sqlstore
+
+import (
+	"cmp"
+	"context"
+	"sync/atomic"
+
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/sqldb"
+)
+
+// maxQueued bounds each of the batcher's queues. Further callers wait for room.
+const maxQueued = 2 * sqldb.MaxRows
+
+// batcher sends the renewals and loads of held claims over the reserved
+// connection. A request that finds it idle goes out at once. Those that arrive
+// meanwhile go out together next, as one statement that renews and one that reads.
+// It has a goroutine only while there are requests.
+type batcher struct {
+	conn *reservedConn
+	// Renewals go before loads. Under dedup.WithLock a renewal is a load and then a
+	// write, and a write that timed out behind newer loads would waste its own.
+	renewals, loads chan *request
+	sending         atomic.Bool // whether the goroutine is running
+}
+
+type request struct {
+	ctx     context.Context
+	key     dedup.Key
+	renewal []any // from renewArgs; nil if the record is only to be read
+
+	done   chan struct{} // closed once the fields below are set
+	record dedup.Record
+	err    error
+}
+
+func newBatcher(conn *reservedConn) *batcher {
+	return &batcher{conn: conn, renewals: make(chan *request, maxQueued), loads: make(chan *request, maxQueued)}
+}
+
+// load returns a record without its Kept.
+func (b *batcher) load(ctx context.Context, key dedup.Key) (dedup.Record, error) {
+	return b.submit(ctx, b.loads, key, nil)
+}
+
+// renew extends the claim if it is still its owner's, and then does as load.
+func (b *batcher) renew(ctx context.Context, c dedup.Claim) (dedup.Record, error) {
+	return b.submit(ctx, b.renewals, c.Key, renewArgs(c))
+}
+
+func (b *batcher) submit(ctx context.Context, queue chan<- *request, key dedup.Key, renewal []any) (dedup.Record, error) {
+	r := &request{ctx: ctx, key: key, renewal: renewal, done: make(chan struct{})}
+	select {
+	case queue <- r:
+	case <-ctx.Done():
+		return dedup.Record{}, ctx.Err()
+	}
+	if b.sending.CompareAndSwap(false, true) {
+		go b.drain()
+	}
+	select {
+	case <-r.done:
+		return r.record, r.err
+	case <-ctx.Done():
+		return dedup.Record{}, ctx.Err()
+	}
+}
+
+func (b *batcher) drain() {
+	for {
+		for batch := b.nextBatch(); len(batch) > 0; batch = b.nextBatch() {
+			rows, err := b.send(batch)
+			for _, r := range batch {
+				r.record, r.err = rows[r.key].Record, cmp.Or(err, rows[r.key].unreadable)
+				close(r.done)
+			}
+		}
+		b.sending.Store(false)
+		// A request that was queued just before that has started no goroutine.
+		if len(b.renewals)+len(b.loads) == 0 || !b.sending.CompareAndSwap(false, true) {
+			return
+		}
+	}
+}
+
+// nextBatch takes what is queued, and drops the requests whose callers have left.
+func (b *batcher) nextBatch() (batch []*request) {
+	for _, queue := range []chan *request{b.renewals, b.loads} {
+		for len(batch) < sqldb.MaxRows && len(queue) > 0 {
+			if r := <-queue; r.ctx.Err() == nil {
+				batch = append(batch, r)
+			}
+		}
+	}
+	return batch
+}
+
+// send does not heed the callers' contexts. One that leaves must not fail the
+// others, and a cancelled statement would cost the connection.
+func (b *batcher) send(batch []*request) (map[dedup.Key]row, error) {
+	var keys, renewals sqldb.Rows
+	for _, r := range batch {
+		keys = append(keys, []any{r.key.Scope, []byte(r.key.ID)})
+		if r.renewal != nil {
+			renewals = append(renewals, r.renewal)
+		}
+	}
+	found := make(map[dedup.Key]row, len(batch))
+	err := b.conn.use(func(ctx context.Context, db sqldb.DB) error {
+		if len(renewals) > 0 {
+			if _, err := db.Exec(ctx, "renew", renewals); err != nil {
+				return err
+			}
+			b.conn.sqliteTx.remember(batch)
+		}
+		rows, err := sqldb.Query(ctx, db, "load-many", scan, keys)
+		for _, r := range rows {
+			found[r.key] = r
+		}
+		return err
+	})
+	return found, err
+}

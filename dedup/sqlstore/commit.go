@@ -1,0 +1,99 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/ctxutil"
+	"github.com/onceward/onceward/internal/sqldb"
+	"github.com/onceward/onceward/lock"
+)
+
+func (t *transaction) Commit(ctx context.Context, c dedup.Completion) error {
+	var err error
+	if t.store.db.Dialect == sqldb.SQLite {
+		err = t.endOnSQLite(ctx, &c)
+	} else if err = t.mark(ctx, c); err == nil {
+		err = t.commitOnServer(ctx)
+	}
+	switch {
+	case err == nil:
+		t.store.held.remove(c.Key, c.Owner)
+		return nil
+	case errors.Is(err, lock.ErrLeaseLost), errors.Is(err, lock.ErrUnavailable):
+		return wrap(err)
+	case errors.Is(err, sql.ErrTxDone):
+		return fmt.Errorf("sqlstore: %w: the handler ended the transaction: return nil to commit it, or an error to roll it back", lock.ErrInvalid)
+	case t.isTransientCommitError(err):
+		return wrap(unavailable(err))
+	}
+	return wrap(err)
+}
+
+// mark writes the mark in the handler's transaction, if the claim is still its own.
+func (t *transaction) mark(ctx context.Context, c dedup.Completion) error {
+	// After some errors MySQL and SQLite roll back, and carry on outside a
+	// transaction. The savepoint is gone if that has happened.
+	if db := t.session.db; db.Dialect != sqldb.Postgres {
+		if _, err := db.Exec(ctx, "release-savepoint"); err != nil {
+			return fmt.Errorf("the handler's writes may have been rolled back: return the errors of its statements: %w", err)
+		}
+	}
+	marked, err := t.writeMark(ctx, c)
+	if err == nil && !marked {
+		return fmt.Errorf("%w: the claim has passed to another holder", lock.ErrLeaseLost)
+	}
+	return err
+}
+
+func (t *transaction) writeMark(ctx context.Context, c dedup.Completion) (marked bool, _ error) {
+	db := t.session.db
+	if db.Dialect == sqldb.Postgres {
+		left, err := sqldb.Query(ctx, db, "mark-in-transaction", sqldb.One[int], markArgs(c)...)
+		return len(left) == 1 && states[left[0]] == dedup.Done, err
+	}
+	n, err := db.Changed(ctx, "mark", markArgs(c)...)
+	return n > 0, err
+}
+
+// commitOnServer sends the COMMIT. An error may hide a success, so after one it
+// reads the mark to find out.
+func (t *transaction) commitOnServer(ctx context.Context) error {
+	commitCtx := ctx
+	if deadline, ok := ctx.Deadline(); ok { // Half of the time is kept for that read.
+		var cancel context.CancelFunc
+		commitCtx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
+	}
+	err := t.session.end(commitCtx, t.session.tx.Commit)
+	class := t.store.db.Dialect.Classify(err)
+	switch {
+	case err == nil, class != sqldb.Conflict && t.isMarked(ctx):
+		return nil
+	case class == sqldb.Refused, errors.Is(err, sql.ErrTxDone):
+		return err
+	}
+	return unavailable(err)
+}
+
+var markReadPause = backoff.Policy{Min: 10 * time.Millisecond, Max: time.Second}
+
+// isMarked reports whether this claim's mark has committed. It tries until ctx ends.
+func (t *transaction) isMarked(ctx context.Context) bool {
+	for try := 0; ; try++ {
+		owners, err := sqldb.Query(ctx, t.store.db, "marked-by", sqldb.One[string], t.claim.Scope, []byte(t.claim.ID))
+		if err == nil || !ctxutil.Sleep(ctx, markReadPause.Delay(try)) {
+			return slices.Contains(owners, t.claim.Owner)
+		}
+	}
+}
+
+func unavailable(err error) error {
+	return fmt.Errorf("the database is %w: %w", lock.ErrUnavailable, err)
+}

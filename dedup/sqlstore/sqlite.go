@@ -1,0 +1,135 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/sqldb"
+)
+
+// lockWriter waits until no other call of this Store writes to SQLite. Left to
+// poll SQLite's own lock, some would starve. On a server it does nothing.
+func (s *Store) lockWriter(ctx context.Context) (unlock func(), _ error) {
+	if s.writer == nil {
+		return func() {}, nil
+	}
+	select {
+	case s.writer <- struct{}{}:
+		return func() { <-s.writer }, nil
+	case <-ctx.Done():
+		return nil, fmt.Errorf("waiting for SQLite's one writer: %w", ctx.Err())
+	}
+}
+
+// sqliteTx is a handler's open transaction on SQLite. It blocks every other
+// writer, so all renewals go through it, and must be kept however it ends.
+type sqliteTx struct {
+	tx       *sql.Tx
+	renewals map[dedup.Key][]any // the latest renewArgs of each claim
+}
+
+// remember notes the renewals of a batch. It does nothing on a nil sqliteTx.
+func (s *sqliteTx) remember(batch []*request) {
+	for _, r := range batch {
+		if s != nil && r.renewal != nil {
+			s.renewals[r.key] = r.renewal
+		}
+	}
+}
+
+func (s *sqliteTx) repeatRenewals(ctx context.Context, db sqldb.DB) error {
+	for rows := range slices.Chunk(slices.Collect(maps.Values(s.renewals)), sqldb.MaxRows) {
+		if _, err := db.Exec(ctx, "renew", sqldb.Rows(rows)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// beginOnSQLite begins the transaction, takes the database's write lock for it,
+// and sends renewals through it from then on.
+func (t *transaction) beginOnSQLite(ctx context.Context) (_ *session, err error) {
+	s := t.store
+	unlockWriter, err := s.lockWriter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			unlockWriter()
+		}
+	}()
+	conn, err := s.pool.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// Before BEGIN, which may take the write lock that a renewal would then wait for.
+	if err := s.reserved.lock(ctx); err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	defer s.reserved.unlock()
+	session, err := s.beginSession(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	// Any write takes the write lock, and this one does no harm.
+	if _, err = session.db.Exec(ctx, "renew", sqldb.Rows{renewArgs(t.claim)}); err == nil {
+		_, err = session.db.Exec(ctx, "savepoint")
+	}
+	if err != nil {
+		session.rollback()
+		return nil, err
+	}
+	s.reserved.sqliteTx, t.unlockWriter = &sqliteTx{tx: session.tx, renewals: map[dedup.Key][]any{}}, unlockWriter
+	return session, nil
+}
+
+// endOnSQLite commits the handler's writes with the mark. If c is nil, or the mark
+// fails, it commits only the renewals that went through the transaction.
+//
+// It holds the reserved connection's lock throughout, so that no read goes through
+// the transaction while that has a mark which may yet be rolled back.
+func (t *transaction) endOnSQLite(ctx context.Context, c *dedup.Completion) (err error) {
+	reserved, session := t.store.reserved, t.session
+	if session.ended {
+		return sql.ErrTxDone
+	}
+	reserved.busy <- struct{}{}
+	defer reserved.unlock()
+	defer t.unlockWriter()
+	defer session.close()
+	open := reserved.sqliteTx
+	reserved.sqliteTx, session.ended = nil, true
+
+	if c != nil {
+		err = t.mark(ctx, *c)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
+	defer cancel()
+	var endErr error
+	if c == nil || err != nil {
+		_, endErr = session.db.Exec(ctx, "rollback-to-savepoint")
+	}
+	if endErr == nil { // Also before a commit: the handler may have rolled back to a savepoint of its own.
+		endErr = open.repeatRenewals(ctx, session.db)
+	}
+	if endErr == nil {
+		endErr = session.tx.Commit()
+	}
+	if endErr != nil {
+		// SQLite leaves a transaction open when it refuses the commit, and not every
+		// driver rolls it back. The renewals were confirmed, so they are written again.
+		_ = session.tx.Rollback()
+		_, _ = session.conn.ExecContext(ctx, "ROLLBACK")
+		_ = open.repeatRenewals(ctx, session.db.On(session.conn))
+	}
+	if err != nil {
+		return err
+	}
+	return endErr
+}

@@ -1,0 +1,125 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/ctxutil"
+	"github.com/onceward/onceward/internal/sqldb"
+)
+
+// Tx returns the transaction that commits together with the message's mark, when
+// the handler returns nil. Otherwise it is rolled back. It begins on the first
+// call, so make slow calls to other services before that. ctx is the handler's.
+//
+// Return its error, and those of your statements. If they come from an outage, a
+// full server or a conflict with another transaction, the run does not count
+// against the message.
+//
+// Do not commit it or roll it back yourself: that is a permanent failure.
+func Tx(ctx context.Context) (*sql.Tx, error) {
+	t, ok := ctx.Value(ctxutil.TransactionKey{}).(*transaction)
+	if !ok {
+		return nil, errors.New("sqlstore: Tx needs the context of a handler whose guard has a sqlstore: pass that context on, or give middleware.New this store")
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.sealed {
+		return nil, errors.New("sqlstore: Tx was called after the handler had returned: wait for your goroutines")
+	}
+	if t.session == nil {
+		if err := t.begin(ctx); err != nil {
+			return nil, fmt.Errorf("sqlstore: beginning the transaction: %w", err)
+		}
+	}
+	return t.session.tx, nil
+}
+
+// transaction is the dedup.Transaction of one run of a handler.
+type transaction struct {
+	store     *Store
+	claim     dedup.Claim
+	closeOnce sync.Once
+
+	mu           sync.Mutex // guards the fields below, which do not change after Seal
+	sealed       bool
+	session      *session        // nil until the handler has begun it
+	unlockWriter func()          // on SQLite, set with session
+	handlerCtx   context.Context // the one that began session
+	beginFailed  bool            // the database kept a call of Tx from beginning it
+	timedOut     bool            // handlerCtx had passed its deadline when the handler returned
+}
+
+// Prepare implements dedup.Transactor.
+func (s *Store) Prepare(ctx context.Context, c dedup.Claim) (dedup.Transaction, error) {
+	if err := s.reserved.addHandler(ctx); err != nil {
+		return nil, wrap(err)
+	}
+	s.held.setHandlerRuns(c, true)
+	return &transaction{store: s, claim: c}, nil
+}
+
+func (t *transaction) Bind(ctx context.Context) context.Context {
+	return context.WithValue(ctx, ctxutil.TransactionKey{}, t)
+}
+
+// begin needs t.mu.
+func (t *transaction) begin(ctx context.Context) (err error) {
+	if err := ctx.Err(); err != nil {
+		return err // The handler has spent its time on something else.
+	}
+	if t.store.db.Dialect == sqldb.SQLite {
+		t.session, err = t.beginOnSQLite(ctx)
+	} else {
+		t.session, err = t.beginOnServer(ctx)
+	}
+	t.handlerCtx, t.beginFailed = ctx, err != nil && !errors.Is(ctx.Err(), context.Canceled)
+	return err
+}
+
+func (t *transaction) beginOnServer(ctx context.Context) (session *session, err error) {
+	for range 3 { // As sql.DB.BeginTx does, pass over connections that went stale in the pool.
+		var conn *sql.Conn
+		if conn, err = t.store.pool.Conn(ctx); err == nil {
+			session, err = t.store.beginSession(ctx, conn)
+		}
+		if !errors.Is(err, driver.ErrBadConn) {
+			break
+		}
+	}
+	if err != nil || session.db.Dialect == sqldb.Postgres {
+		return session, err
+	}
+	if _, err := session.db.Exec(ctx, "savepoint"); err != nil { // for mark to look for
+		session.rollback()
+		return nil, err
+	}
+	return session, nil
+}
+
+func (t *transaction) Seal() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.sealed {
+		t.sealed = true
+		t.timedOut = t.session != nil && errors.Is(t.handlerCtx.Err(), context.DeadlineExceeded)
+	}
+	return t.session != nil
+}
+
+func (t *transaction) Close() {
+	t.closeOnce.Do(func() {
+		if begun := t.Seal(); begun && t.store.db.Dialect == sqldb.SQLite {
+			_ = t.endOnSQLite(context.Background(), nil)
+		} else if begun {
+			t.session.rollback()
+		}
+		t.store.held.setHandlerRuns(t.claim, false)
+		t.store.reserved.removeHandler()
+	})
+}
