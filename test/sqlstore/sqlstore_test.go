@@ -114,10 +114,13 @@ type otherDatabase struct{ driver.Conn }
 
 func (d otherDatabase) Connect(context.Context) (driver.Conn, error) { return d, nil }
 func (otherDatabase) Driver() driver.Driver                          { return nil }
+func (otherDatabase) Close() error                                   { return nil }
 func (otherDatabase) Prepare(string) (driver.Stmt, error)            { return nil, errBoom }
 
 func TestUnsupportedDatabase(t *testing.T) {
-	assert.ErrorContains(t, sqlstore.Migrate(t.Context(), sql.OpenDB(otherDatabase{})), "use PostgreSQL, MySQL, MariaDB or SQLite")
+	db := sql.OpenDB(otherDatabase{})
+	defer db.Close()
+	assert.ErrorContains(t, sqlstore.Migrate(t.Context(), db), "use PostgreSQL, MySQL, MariaDB or SQLite")
 }
 
 func contract(t *testing.T, server testdb.DB) {
