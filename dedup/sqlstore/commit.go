@@ -38,7 +38,7 @@ func (t *transaction) Commit(ctx context.Context, c dedup.Completion) error {
 
 // mark writes the mark in the handler's transaction, if the claim is still its own.
 func (t *transaction) mark(ctx context.Context, c dedup.Completion) error {
-	// After some errors MySQL and SQLite roll back, and carry on outside a
+	// After some errors MySQL and SQLite roll back, and continue outside a
 	// transaction. The savepoint is gone if that has happened.
 	if db := t.session.db; db.Dialect != sqldb.Postgres {
 		if _, err := db.Exec(ctx, "release-savepoint"); err != nil {

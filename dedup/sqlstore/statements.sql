@@ -111,6 +111,10 @@ DELETE FROM onceward_renewals WHERE expires <= {now} AND owner IN (SELECT owner 
 -- name: sweep-renewals mysql
 DELETE FROM onceward_renewals WHERE expires <= {now} LIMIT 1000;
 
+-- name: read-committed-once mysql
+-- Applies to the connection's next transaction, which may be a single statement.
+SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+
 -- name: savepoint
 SAVEPOINT onceward_handler;
 

@@ -1,9 +1,8 @@
 package sqlstore
 
 import (
-	"cmp"
 	"context"
-	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"sync"
 	"time"
@@ -68,11 +67,20 @@ func (s *Store) sweepBatch(statement string) (int64, error) {
 	if s.db.Dialect != sqldb.MySQL {
 		return s.db.Changed(ctx, statement)
 	}
-	// At MySQL's default isolation it would lock the gaps that handlers write to.
-	tx, err := s.pool.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	// At MySQL's default isolation the DELETE would lock the gaps that handlers write
+	// to. It also locks the first live row, so it must commit by itself: a process
+	// that was paused before a COMMIT would block that message.
+	conn, err := s.pool.Conn(ctx)
 	if err != nil {
 		return 0, err
 	}
-	n, err := s.db.On(tx).Changed(ctx, statement)
-	return n, cmp.Or(err, tx.Commit())
+	defer conn.Close()
+	var n int64
+	if _, err = s.db.On(conn).Exec(ctx, "read-committed-once"); err == nil {
+		n, err = s.db.On(conn).Changed(ctx, statement)
+	}
+	if err != nil { // The setting may still be pending, so the pool must not reuse the connection.
+		_ = conn.Raw(func(any) error { return driver.ErrBadConn })
+	}
+	return n, err
 }

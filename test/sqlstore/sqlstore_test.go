@@ -24,6 +24,7 @@ import (
 	"github.com/onceward/onceward/dedup/tiered"
 	"github.com/onceward/onceward/internal/identity"
 	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/lock/memlock"
 	"github.com/onceward/onceward/middleware"
 	"github.com/onceward/onceward/test/testdb"
@@ -256,6 +257,24 @@ func sweep(t *testing.T, server testdb.DB) {
 			testdb.Int(t, db, "SELECT count(*) FROM onceward_messages WHERE scope = 'old'") <= 1
 	})
 	assert.Equal(t, 1, testdb.Int(t, db, "SELECT count(*) FROM onceward_messages WHERE scope = 'old'"))
+}
+
+// A process may be paused at any point, also just after its sweep's DELETE.
+func TestAPausedSweepHoldsNoLocks(t *testing.T) {
+	t.Parallel()
+	server := testdb.Start(t, "mariadb").With("mariadb", "innodb_lock_wait_timeout=5")
+	db, paused, resume := server.Open(t), make(chan struct{}), make(chan struct{})
+	defer close(resume)
+	pause := sync.OnceFunc(func() { close(paused); <-resume })
+	store := open(t, db, sqlstore.Config{Observer: func(lock.BackendEvent) {
+		if stack := debug.Stack(); bytes.Contains(stack, []byte("sweepBatch")) && bytes.Contains(stack, []byte("sqldb.DB.Changed")) {
+			pause()
+		}
+	}})
+	c := newClaim("sweep", "m")
+	acquire(t, store, c)
+	testkit.Recv(t, paused)
+	assert.NoError(t, store.Complete(t.Context(), dedup.Completion{Claim: c}))
 }
 
 // BenchmarkStores books one row for each message, from 16 workers.
