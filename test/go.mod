@@ -25,6 +25,7 @@ require (
 
 require (
 	filippo.io/edwards25519 v1.2.0 // indirect
+	github.com/alecthomas/kong v1.17.0 // indirect
 	github.com/antithesishq/antithesis-sdk-go v0.9.0-default-no-op // indirect
 	github.com/beorn7/perks v1.0.1 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
@@ -93,3 +94,5 @@ replace github.com/onceward/onceward => ../
 require github.com/onceward/onceward/examples v0.0.0
 
 replace github.com/onceward/onceward/examples => ../examples
+
+tool github.com/onceward/onceward/cmd/onceward
