@@ -340,7 +340,7 @@ func newestKeepsFirst(r *rig) {
 
 func cooperative(r *rig) {
 	patient := func(c *sarama.Config) {
-		c.Consumer.Group.Rebalance.GroupStrategies = []sarama.BalanceStrategy{sarama.NewBalanceStrategyCooperativeSticky()}
+		c.Consumer.Group.Rebalance.GroupStrategies = cooperativeStrategies(r)
 		c.Consumer.Group.Rebalance.Timeout = 5 * time.Minute // A stall outlasts the test's patience.
 	}
 	for partition := range int32(2) {
