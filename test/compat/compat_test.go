@@ -76,7 +76,8 @@ func TestOldAndNewSideBySide(t *testing.T) {
 			}
 			// This one loads the store, so it ends before the tests with short leases begin.
 			t.Run("a race", f.race)
-			parallel("a scheduler's deploy and rollback", f.schedulerDeploy)
+			parallel("a scheduler's deploy and rollback", func(t *testing.T) { f.schedulerDeploy(t, false) })
+			parallel("a scheduler's deploy during an overrun", func(t *testing.T) { f.schedulerDeploy(t, true) })
 			parallel("a scheduler's unfinished tick", f.schedulerUnfinishedTick)
 			for name, test := range symmetric {
 				parallel(name+", old then new", func(t *testing.T) { test(t, f.old, f.new) })

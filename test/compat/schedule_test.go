@@ -15,13 +15,14 @@ import (
 
 const tickInterval = 2 * time.Second
 
-// schedulerDeploy takes a job through a rolling deploy and then a rollback.
-func (f fleet) schedulerDeploy(t *testing.T) {
+// schedulerDeploy takes a job through a rolling deploy and then a rollback. With
+// overrun, the new scheduler starts while the old one is a tick behind.
+func (f fleet) schedulerDeploy(t *testing.T, overrun bool) {
 	// A machine that stalls for an interval makes any scheduler pass over a tick.
 	// So a missed tick fails the test only if it happens in each of three deploys.
 	for try := 1; ; try++ {
 		job := driver.Request{Op: driver.Schedule, ID: fmt.Sprint("report-", try), Every: tickInterval}
-		ticks := f.deploy(t, job)
+		ticks := f.deploy(t, job, overrun)
 		last := ticks[len(ticks)-1]
 		if last.Sub(ticks[0]) == time.Duration(len(ticks)-1)*tickInterval {
 			f.rollBack(t, job, last)
@@ -34,7 +35,7 @@ func (f fleet) schedulerDeploy(t *testing.T) {
 
 // deploy runs a job on the old scheduler, then on both, then on the new one. It
 // checks that no tick ran twice, and returns those that ran, in order.
-func (f fleet) deploy(t *testing.T, job driver.Request) []time.Time {
+func (f fleet) deploy(t *testing.T, job driver.Request, overrun bool) []time.Time {
 	var ticks []time.Time
 	finish := func(c *call, e driver.Event) {
 		require.Equal(t, driver.Running, e.Kind, "%+v", e)
@@ -45,8 +46,19 @@ func (f fleet) deploy(t *testing.T, job driver.Request) []time.Time {
 	}
 
 	oldScheduler := f.old.start(t, job)
-	finish(oldScheduler, oldScheduler.expect(driver.Running))
-	newScheduler := f.new.start(t, job)
+	firstRun := oldScheduler.expect(driver.Running)
+	var newScheduler *call
+	if overrun {
+		// The second tick falls due during the first run. The new scheduler starts
+		// after that, and has a moment to read the cursor before the run ends.
+		time.Sleep(time.Until(firstRun.Tick.Add(tickInterval + 50*time.Millisecond)))
+		newScheduler = f.new.start(t, job)
+		time.Sleep(tickInterval / 8)
+		finish(oldScheduler, firstRun)
+	} else {
+		finish(oldScheduler, firstRun)
+		newScheduler = f.new.start(t, job)
+	}
 	for range 3 {
 		finish(nextOfEither(t, oldScheduler, newScheduler))
 	}
