@@ -6,7 +6,7 @@ import (
 	"github.com/onceward/onceward/schedule"
 )
 
-// This file is the part to copy. The others stage the show.
+// This file is the part to copy. The others run the demonstration.
 
 // settlement settles each merchant, on whichever instance is free, and then reports.
 func settlement(when schedule.Schedule, merchants []string, settle, report func(context.Context, schedule.Tick) error) schedule.Job {

@@ -19,14 +19,14 @@ var (
 	dbURL     = flag.String("db", "", "a postgres://, mysql:// or sqlite: URL, to use instead of Redis")
 )
 
-func main() { stage.Main(direct, work) }
+func main() { stage.Main(coordinate, work) }
 
-func direct(ctx context.Context) error {
+func coordinate(ctx context.Context) error {
 	var embed []string
 	if *dbURL == "" {
 		embed = append(embed, "redis")
 	}
-	stop, err := stage.Open("cron", embed...)
+	stop, err := stage.SetUp("cron", embed...)
 	defer stop()
 	if err != nil {
 		return err
@@ -36,7 +36,7 @@ func direct(ctx context.Context) error {
 		entries []stage.Entry
 		ticks   []string // those that have reported
 	)
-	err = stage.Play(ctx, func(all []stage.Entry) (bool, error) {
+	err = stage.RunWorkers(ctx, func(all []stage.Entry) (bool, error) {
 		entries, ticks = all, nil
 		for _, e := range all {
 			if e.ID == "report" && !slices.Contains(ticks, e.Kind) {

@@ -60,7 +60,7 @@ func work(ctx context.Context) error {
 		time.Sleep(200 * time.Millisecond)
 		err := ledger.Write(ctx, tick.Time.Format(time.TimeOnly), tick.Shard)
 		if tick.Shard == "merchant-6" {
-			stage.Die(ctx, ledger, tick.Shard)
+			stage.AwaitKill(ctx, ledger, tick.Shard)
 		}
 		return err
 	}

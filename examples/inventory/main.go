@@ -20,10 +20,10 @@ var (
 	natsAddr  = flag.String("nats", "", "host:port of a NATS server with JetStream; default an embedded one")
 )
 
-func main() { stage.Main(direct, work) }
+func main() { stage.Main(coordinate, work) }
 
-func direct(ctx context.Context) error {
-	stop, err := stage.Open("inventory", "redis", "nats")
+func coordinate(ctx context.Context) error {
+	stop, err := stage.SetUp("inventory", "redis", "nats")
 	defer stop()
 	if err != nil {
 		return err
@@ -46,8 +46,8 @@ func direct(ctx context.Context) error {
 			return err
 		}
 	}
-	defer db.Exec("DROP TABLE " + stock) //nolint:errcheck // The show is over.
-	defer db.Exec("DROP TABLE " + sales) //nolint:errcheck // The show is over.
+	defer db.Exec("DROP TABLE " + stock) //nolint:errcheck // This is only tidying up.
+	defer db.Exec("DROP TABLE " + sales) //nolint:errcheck // This is only tidying up.
 	stream, err := stage.NewStream(ctx, *natsAddr, stage.Name())
 	if err != nil {
 		return err

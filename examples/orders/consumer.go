@@ -15,7 +15,7 @@ import (
 	"github.com/onceward/onceward/monitor"
 )
 
-// This file is the part to copy. The others stage the show.
+// This file is the part to copy. The others run the demonstration.
 
 // newGuard is the same in every instance of a service.
 func newGuard(rdb redis.UniversalClient, scope string, mon *monitor.Monitor) (*middleware.Guard, error) {
@@ -24,7 +24,7 @@ func newGuard(rdb redis.UniversalClient, scope string, mon *monitor.Monitor) (*m
 		return nil, err
 	}
 	mon.WatchStore("redis", store)
-	// The short lease shortens the show. The default is a minute.
+	// The short lease keeps the demonstration short. The default is a minute.
 	return middleware.New(store, middleware.Config{Scope: scope, Lease: 5 * time.Second, Observer: mon.Guard})
 }
 

@@ -25,11 +25,11 @@ var (
 	broker    = flag.String("broker", "", "set for the workers")
 )
 
-func main() { stage.Main(direct, work) }
+func main() { stage.Main(coordinate, work) }
 
 func orderID(n int) string { return "order-" + strconv.Itoa(n) }
 
-func direct(ctx context.Context) error {
+func coordinate(ctx context.Context) error {
 	stop, err := stage.Embed("redis", "kafka", "nats")
 	defer stop()
 	if err != nil {
@@ -42,7 +42,7 @@ func direct(ctx context.Context) error {
 	table := tabwriter.NewWriter(&report, 0, 0, 2, ' ', tabwriter.AlignRight)
 	fmt.Fprintln(table, "\tdeliveries\torders handled\tduplicates skipped\tannounced reruns\tunannounced reruns\tlost\t")
 	for _, name := range []string{"Kafka", "JetStream"} {
-		entries, err := play(ctx, name)
+		entries, err := runThrough(ctx, name)
 		if err != nil {
 			return err
 		}
@@ -59,8 +59,8 @@ func direct(ctx context.Context) error {
 	return nil
 }
 
-// play runs the orders through one broker until it has no backlog.
-func play(ctx context.Context, name string) (entries []stage.Entry, err error) {
+// runThrough runs the orders through one broker until it has no backlog.
+func runThrough(ctx context.Context, name string) (entries []stage.Entry, err error) {
 	remove, err := stage.NewRun("orders")
 	if err != nil {
 		return nil, err
@@ -75,7 +75,7 @@ func play(ctx context.Context, name string) (entries []stage.Entry, err error) {
 		return nil, err
 	}
 	shown := 0
-	err = stage.Play(ctx, func(all []stage.Entry) (bool, error) {
+	err = stage.RunWorkers(ctx, func(all []stage.Entry) (bool, error) {
 		entries = all
 		if handled := stage.Count(entries, "charge").IDs; handled/2000 > shown/2000 {
 			shown = handled

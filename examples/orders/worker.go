@@ -49,7 +49,7 @@ func work(ctx context.Context) error {
 			return err
 		}
 		if id == orderID(orders/2) {
-			stage.Die(ctx, ledger, id) // Charged and not yet marked: the worst moment.
+			stage.AwaitKill(ctx, ledger, id) // Charged and not yet marked: the worst moment.
 		}
 		return nil
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/onceward/onceward/middleware"
 )
 
-// This file is the part to copy. The others stage the show.
+// This file is the part to copy. The others run the demonstration.
 
 type payment struct {
 	ID    string `json:"id"`

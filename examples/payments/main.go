@@ -21,12 +21,12 @@ var (
 	kafkaAddr = flag.String("kafka", "", "host:port of a Kafka broker; default an embedded stand-in")
 )
 
-func main() { stage.Main(direct, work) }
+func main() { stage.Main(coordinate, work) }
 
 func paymentID(n int) string { return "payment-" + strconv.Itoa(n) }
 
-func direct(ctx context.Context) error {
-	stop, err := stage.Open("payments", "kafka")
+func coordinate(ctx context.Context) error {
+	stop, err := stage.SetUp("payments", "kafka")
 	defer stop()
 	if err != nil {
 		return err
@@ -43,7 +43,7 @@ func direct(ctx context.Context) error {
 	if _, err := db.ExecContext(ctx, "CREATE TABLE "+table+" (id VARCHAR(40), cents BIGINT, receipt VARCHAR(60))"); err != nil {
 		return err
 	}
-	defer db.Exec("DROP TABLE " + table) //nolint:errcheck // The show is over.
+	defer db.Exec("DROP TABLE " + table) //nolint:errcheck // This is only tidying up.
 	topic, err := stage.NewTopic(*kafkaAddr, stage.Name())
 	if err != nil {
 		return err

@@ -26,7 +26,7 @@ func (p ledgerProvider) Charge(ctx context.Context, key string, _ int64) (string
 	stage.First(charged(key))
 	err := p.ledger.Write(ctx, "charge", key)
 	if key == paymentID(payments/2) {
-		stage.Die(ctx, p.ledger, key) // Charged, and not yet booked.
+		stage.AwaitKill(ctx, p.ledger, key) // Charged, and not yet booked.
 	}
 	return "receipt-" + key, err
 }

@@ -164,12 +164,12 @@ func (s *stream) Delete() {
 }
 
 // Drain publishes the payloads and runs three workers until all are acknowledged.
-// It kills a worker that asks for it with Die.
+// It kills a worker that asks for it with AwaitKill.
 func Drain(ctx context.Context, queue Queue, payloads [][]byte) (entries []Entry, err error) {
 	if err := queue.Publish(ctx, payloads); err != nil {
 		return nil, err
 	}
-	err = Play(ctx, func(all []Entry) (bool, error) {
+	err = RunWorkers(ctx, func(all []Entry) (bool, error) {
 		entries = all
 		backlog, err := queue.Backlog(ctx)
 		return backlog == 0, err

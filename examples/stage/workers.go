@@ -21,9 +21,9 @@ import (
 // workerVar holds a worker's name in its environment.
 const workerVar = "ONCEWARD_WORKER"
 
-// Main runs direct, or work in a process that Start started. Their context ends
-// on an interrupt, and after five minutes.
-func Main(direct, work func(context.Context) error) {
+// Main runs coordinate in the process that the user started, and work in those that
+// Start started. Their context ends on an interrupt, and after five minutes.
+func Main(coordinate, work func(context.Context) error) {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	ctx, cancel := context.WithTimeoutCause(ctx, 5*time.Minute, errors.New("gave up after five minutes"))
@@ -32,7 +32,7 @@ func Main(direct, work func(context.Context) error) {
 		slog.SetLogLoggerLevel(slog.LevelError)
 		err = work(ctx)
 	} else {
-		err = direct(ctx)
+		err = coordinate(ctx)
 	}
 	cancel()
 	stop()
@@ -56,45 +56,45 @@ func Start(name string, args ...string) (*proc.Process, error) {
 	return proc.Start(cmd)
 }
 
-// crew is the workers that are meant to be running, by name.
-type crew map[string]*proc.Process
+// workerSet is the workers that are meant to be running, by name.
+type workerSet map[string]*proc.Process
 
-// startCrew starts three workers with this process's flags as they are now.
-func startCrew() (crew, error) {
+// startWorkers starts three workers with this process's flags as they are now.
+func startWorkers() (workerSet, error) {
 	var args []string
 	flag.Visit(func(f *flag.Flag) { args = append(args, "-"+f.Name+"="+f.Value.String()) })
-	c := crew{}
+	s := workerSet{}
 	for _, name := range []string{"worker-1", "worker-2", "worker-3"} {
 		p, err := Start(name, args...)
 		if err != nil {
-			c.stop()
+			s.stop()
 			return nil, err
 		}
-		c[name] = p
+		s[name] = p
 	}
-	return c, nil
+	return s, nil
 }
 
 // kill sends one worker SIGKILL, and reports whether it was still running.
-func (c crew) kill(name string) bool {
-	p := c[name]
+func (s workerSet) kill(name string) bool {
+	p := s[name]
 	if p != nil {
 		p.Kill()
-		delete(c, name)
+		delete(s, name)
 	}
 	return p != nil
 }
 
-func (c crew) stop() {
-	for name := range c {
-		c.kill(name)
+func (s workerSet) stop() {
+	for name := range s {
+		s.kill(name)
 	}
 }
 
 // pause waits a fifth of a second. It fails if a worker has exited.
-func (c crew) pause(ctx context.Context) error {
+func (s workerSet) pause(ctx context.Context) error {
 	ctxutil.Sleep(ctx, 200*time.Millisecond)
-	for name, p := range c {
+	for name, p := range s {
 		select {
 		case <-p.Exited():
 			return errors.Join(errors.New(name+" has exited"), p.Wait())
@@ -109,25 +109,26 @@ func First(path string) bool {
 	return os.Mkdir(path, 0o700) == nil
 }
 
-// Play runs three workers until done says so. It kills one that has called Die.
-func Play(ctx context.Context, done func([]Entry) (bool, error)) error {
+// RunWorkers runs three workers until done says so. It kills one that has called
+// AwaitKill.
+func RunWorkers(ctx context.Context, done func([]Entry) (bool, error)) error {
 	ledger, err := OpenLedger(Dir())
 	if err != nil {
 		return err
 	}
 	defer ledger.Close()
-	crew, err := startCrew()
+	workers, err := startWorkers()
 	if err != nil {
 		return err
 	}
-	defer crew.stop()
+	defer workers.stop()
 	for over := false; ; {
 		entries, err := ledger.Entries()
 		if err != nil {
 			return err
 		}
 		for _, e := range entries {
-			if e.Kind == "kill" && crew.kill(e.Worker) {
+			if e.Kind == "kill" && workers.kill(e.Worker) {
 				fmt.Printf("  killed %s with SIGKILL in the middle of %s; waiting for its work to move\n", e.Worker, e.ID)
 			}
 		}
@@ -136,15 +137,15 @@ func Play(ctx context.Context, done func([]Entry) (bool, error)) error {
 		if over, err = done(entries); err != nil || last {
 			return err
 		}
-		if err := crew.pause(ctx); err != nil {
+		if err := workers.pause(ctx); err != nil {
 			return err
 		}
 	}
 }
 
-// Die makes the first worker that calls it hang until Play kills it.
-func Die(ctx context.Context, ledger *Ledger, id string) {
-	if First(filepath.Join(Dir(), "victim")) && ledger.Write(ctx, "kill", id) == nil {
+// AwaitKill makes the first worker that calls it hang until RunWorkers kills it.
+func AwaitKill(ctx context.Context, ledger *Ledger, id string) {
+	if First(filepath.Join(Dir(), "kill-requested")) && ledger.Write(ctx, "kill", id) == nil {
 		select {}
 	}
 }

@@ -30,7 +30,7 @@ func (w *world) commonFaults() map[string]func() {
 			name, p := w.someWorker()
 			p.Kill()
 			delete(w.workers, name)
-			w.hire()
+			w.startWorker()
 		},
 		"SIGSTOP": func() {
 			name, p := w.someWorker()
@@ -40,9 +40,9 @@ func (w *world) commonFaults() map[string]func() {
 		},
 		"members join and leave": func() {
 			name, p := w.someWorker()
-			w.hire()
+			w.startWorker()
 			time.Sleep(300 * time.Millisecond)
-			w.dismiss(name, p)
+			w.stopWorker(name, p)
 		},
 		"stalled store traffic": func() { during((*faultproxy.Proxy).Stall, (*faultproxy.Proxy).Restore, 2*lease) },
 		"dropped store traffic": func() { during((*faultproxy.Proxy).Refuse, (*faultproxy.Proxy).Restore, time.Second) },

@@ -48,10 +48,10 @@ type world struct {
 	proxies []*faultproxy.Proxy
 	faults  map[string]func()
 
-	workers map[string]*proc.Process
-	hired   int
-	ids     []string
-	log     []string // of the faults
+	workers        map[string]*proc.Process
+	workersStarted int
+	ids            []string
+	log            []string // of the faults
 }
 
 func newWorld(t *testing.T, broker, store, flaw string) *world {
@@ -76,7 +76,7 @@ func newWorld(t *testing.T, broker, store, flaw string) *world {
 	require.NoError(t, err)
 	t.Cleanup(w.queue.Delete)
 	for range 3 {
-		w.hire()
+		w.startWorker()
 	}
 	return w
 }
@@ -107,11 +107,11 @@ func (w *world) startStore() {
 	}
 }
 
-func (w *world) hire() {
+func (w *world) startWorker() {
 	encoded, err := json.Marshal(w.plan)
 	require.NoError(w, err)
-	w.hired++
-	name := fmt.Sprint("w", w.hired)
+	w.workersStarted++
+	name := fmt.Sprint("w", w.workersStarted)
 	p, err := stage.Start(name, string(encoded))
 	require.NoError(w, err)
 	w.Cleanup(p.Kill)
@@ -145,9 +145,9 @@ func (w *world) entries() []stage.Entry {
 	return entries
 }
 
-// strike brings a fault once the workers are at work. Half of the ids come before
+// injectFault brings a fault once the workers are at work. Half of the ids come before
 // it, and the rest during its first two seconds.
-func (w *world) strike(fault string, ids int) {
+func (w *world) injectFault(fault string, ids int) {
 	seen := len(w.entries())
 	w.publish(ids / 2)
 	var trickle sync.WaitGroup
@@ -177,7 +177,7 @@ func (w *world) finish() verdict {
 		})
 	}
 	for name, p := range w.workers {
-		w.dismiss(name, p)
+		w.stopWorker(name, p)
 	}
 	var booked map[string]int
 	if w.db != nil {
@@ -195,8 +195,8 @@ func (w *world) finish() verdict {
 	return check(w.ids, w.entries(), booked)
 }
 
-// dismiss stops a worker in good order. A data race in it shows in its exit code.
-func (w *world) dismiss(name string, p *proc.Process) {
+// stopWorker stops a worker in good order. A data race in it shows in its exit code.
+func (w *world) stopWorker(name string, p *proc.Process) {
 	_ = syscall.Kill(p.Pid(), syscall.SIGTERM)
 	testkit.Recv(w, p.Exited())
 	if err := p.Wait(); err != nil {
@@ -238,7 +238,7 @@ func TestFaults(t *testing.T) {
 			}
 			w.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 			for _, fault := range faults {
-				w.strike(fault, ids)
+				w.injectFault(fault, ids)
 			}
 			v := w.finish()
 			w.explain(v)

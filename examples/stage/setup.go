@@ -70,8 +70,8 @@ func Embed(flags ...string) (stop func(), err error) {
 	return stop, nil
 }
 
-// Open is NewRun and Embed, for an example that has one run.
-func Open(example string, flags ...string) (stop func(), err error) {
+// SetUp is NewRun and Embed, for an example that has one run.
+func SetUp(example string, flags ...string) (stop func(), err error) {
 	remove, err := NewRun(example)
 	if err != nil {
 		return func() {}, err
