@@ -32,11 +32,24 @@ func newGuard(rdb redis.UniversalClient, scope string, mon *monitor.Monitor) (*m
 // an earlier run may have charged the card: look before charging it again.
 type chargeFunc func(ctx context.Context, order []byte) error
 
-// consumeKafka takes an id such as kafka.JSONField("id").
-func consumeKafka(ctx context.Context, guard *middleware.Guard, group sarama.ConsumerGroup, topic string, id kafka.IDFunc, charge chargeFunc) error {
+// maxAttempts is how often an order may fail through its own fault before it is
+// dead-lettered. Its first two crashes do not count, since any order in the process
+// may have caused them. The low number keeps the demonstration short. The default is 10.
+const maxAttempts = 2
+
+// deadLetterName names the topic, or the subject, for the orders that are given up.
+// Create it, or a stream that stores it, beforehand.
+func deadLetterName(source string) string { return source + "-dead" }
+
+// consumeKafka takes an id such as kafka.JSONField("id"). The producer sends the dead
+// letters: give it RequiredAcks = sarama.WaitForAll.
+func consumeKafka(ctx context.Context, guard *middleware.Guard, group sarama.ConsumerGroup, producer sarama.SyncProducer, topic string, id kafka.IDFunc, charge chargeFunc) error {
 	handler, err := kafka.NewHandler(guard, func(ctx context.Context, m *sarama.ConsumerMessage) error {
 		return charge(ctx, m.Value)
-	}, kafka.Config{ID: id, Concurrency: 8})
+	}, kafka.Config{
+		ID: id, Concurrency: 8,
+		MaxAttempts: maxAttempts, DeadLetter: kafka.DeadLetterTopic(producer, deadLetterName(topic)),
+	})
 	if err != nil {
 		return err
 	}
@@ -44,8 +57,15 @@ func consumeKafka(ctx context.Context, guard *middleware.Guard, group sarama.Con
 }
 
 // consumeJetStream takes an id such as nats.JSONField("id").
-func consumeJetStream(ctx context.Context, guard *middleware.Guard, consumer jetstream.Consumer, id nats.IDFunc, charge chargeFunc) error {
+func consumeJetStream(ctx context.Context, guard *middleware.Guard, js jetstream.JetStream, stream, durable string, id nats.IDFunc, charge chargeFunc) error {
+	consumer, err := js.Consumer(ctx, stream, durable)
+	if err != nil {
+		return err
+	}
 	return nats.Run(ctx, consumer, guard, func(ctx context.Context, m jetstream.Msg) error {
 		return charge(ctx, m.Data())
-	}, nats.Config{ID: id, Concurrency: 16})
+	}, nats.Config{
+		ID: id, Concurrency: 16,
+		MaxAttempts: maxAttempts, DeadLetter: nats.DeadLetterSubject(js, deadLetterName(stream)),
+	})
 }

@@ -1,27 +1,36 @@
 // Orders sends 10,000 orders, a third of them repeated, to three worker processes
 // through Kafka and then through JetStream. It kills a worker in mid-handler, and
 // counts the charges from a ledger that the handlers write.
+//
+// With -poison, one order instead crashes every worker that takes it. The workers
+// are restarted, and that order alone must end as a dead letter.
 package main
 
 import (
-	"bytes"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"slices"
 	"strconv"
-	"text/tabwriter"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/onceward/onceward/examples/stage"
 )
 
 const orders = 10_000
 
+// troubledOrder is the one during which a worker is killed, or the poison. It is
+// published only once.
+var troubledOrder = orderID(orders / 2)
+
 var (
 	redisAddr = flag.String("redis", "", "host:port of Redis; default an embedded stand-in")
 	kafkaAddr = flag.String("kafka", "", "host:port of a Kafka broker; default an embedded stand-in")
 	natsAddr  = flag.String("nats", "", "host:port of a NATS server with JetStream; default an embedded one")
 	guarded   = flag.Bool("guard", true, "set to false to see the double charges")
+	poison    = flag.Bool("poison", false, "make one order crash every worker that takes it, until it is dead-lettered")
 	broker    = flag.String("broker", "", "set for the workers")
 )
 
@@ -30,50 +39,86 @@ func main() { stage.Main(coordinate, work) }
 func orderID(n int) string { return "order-" + strconv.Itoa(n) }
 
 func coordinate(ctx context.Context) error {
+	if *poison && !*guarded {
+		return errors.New("-poison needs the guard: without it, the order would crash the workers for ever")
+	}
 	stop, err := stage.Embed("redis", "kafka", "nats")
 	defer stop()
 	if err != nil {
 		return err
 	}
-	var (
-		report bytes.Buffer
-		faults int
-	)
-	table := tabwriter.NewWriter(&report, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintln(table, "\tdeliveries\torders handled\tduplicates skipped\tannounced reruns\tunannounced reruns\tlost\t")
+	var results []result
 	for _, name := range []string{"Kafka", "JetStream"} {
-		entries, err := runThrough(ctx, name)
+		r, err := runThrough(ctx, name)
 		if err != nil {
 			return err
 		}
-		deliveries, charges := stage.Count(entries, "delivery").Runs, stage.Count(entries, "charge")
-		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%d\t%d\t\n", name,
-			deliveries, charges.IDs, deliveries-charges.Runs, charges.Announced, charges.Unannounced, orders-charges.IDs)
-		faults += charges.Unannounced + orders - charges.IDs
+		results = append(results, r)
 	}
-	_ = table.Flush() // It writes to memory.
-	fmt.Printf("\n%s\nAn announced rerun was told that the killed worker may have charged its order.\n", &report)
-	if faults > 0 {
-		return fmt.Errorf("%d orders were lost, or charged again without warning", faults)
-	}
-	return nil
+	printTable(results)
+	return check(results)
 }
 
 // runThrough runs the orders through one broker until it has no backlog.
-func runThrough(ctx context.Context, name string) (entries []stage.Entry, err error) {
+func runThrough(ctx context.Context, name string) (result, error) {
 	remove, err := stage.NewRun("orders")
 	if err != nil {
-		return nil, err
+		return result{}, err
 	}
 	defer remove()
-	queue, err := publish(ctx, name)
+	if err := flag.Set("broker", name); err != nil {
+		return result{}, err
+	}
+	queue, err := newQueue(ctx, stage.Name())
 	if err != nil {
-		return nil, err
+		return result{}, err
 	}
 	defer queue.Delete()
-	if err := flag.Set("broker", name); err != nil {
-		return nil, err
+	deadLetters, err := newQueue(ctx, deadLetterName(stage.Name()))
+	if err != nil {
+		return result{}, err
 	}
+	defer deadLetters.Delete()
+
+	if err := publish(ctx, queue); err != nil {
+		return result{}, err
+	}
+	entries, err := consumeAll(ctx, queue)
+	if err != nil {
+		return result{}, err
+	}
+	letters, err := deadLetters.Payloads(ctx)
+	if err != nil {
+		return result{}, err
+	}
+	var deadIDs []string
+	for _, letter := range letters {
+		id := gjson.GetBytes(letter, "id").Str
+		fmt.Println("  dead-lettered", id)
+		deadIDs = append(deadIDs, id)
+	}
+	return newResult(name, entries, deadIDs), nil
+}
+
+func newQueue(ctx context.Context, name string) (stage.Queue, error) {
+	if *broker == "Kafka" {
+		return stage.NewTopic(*kafkaAddr, name)
+	}
+	return stage.NewStream(ctx, *natsAddr, name)
+}
+
+func publish(ctx context.Context, queue stage.Queue) error {
+	var payloads [][]byte
+	for n := range orders {
+		copies := [...]int{2, 1, 1, 3, 1, 1}[n%6]
+		payloads = append(payloads, slices.Repeat([][]byte{fmt.Appendf(nil, `{"id":%q}`, orderID(n))}, copies)...)
+	}
+	fmt.Printf("\n%s: %d orders in %d messages, for three worker processes\n", *broker, orders, len(payloads))
+	return queue.Publish(ctx, payloads)
+}
+
+// consumeAll runs the workers until the queue has no backlog, and returns their ledger.
+func consumeAll(ctx context.Context, queue stage.Queue) (entries []stage.Entry, err error) {
 	shown := 0
 	err = stage.RunWorkers(ctx, func(all []stage.Entry) (bool, error) {
 		entries = all
@@ -85,26 +130,4 @@ func runThrough(ctx context.Context, name string) (entries []stage.Entry, err er
 		return backlog == 0, err
 	})
 	return entries, err
-}
-
-func publish(ctx context.Context, name string) (queue stage.Queue, err error) {
-	if name == "Kafka" {
-		queue, err = stage.NewTopic(*kafkaAddr, stage.Name())
-	} else {
-		queue, err = stage.NewStream(ctx, *natsAddr, stage.Name())
-	}
-	if err != nil {
-		return nil, err
-	}
-	var payloads [][]byte
-	for n := range orders {
-		copies := [...]int{2, 1, 1, 3, 1, 1}[n%6]
-		payloads = append(payloads, slices.Repeat([][]byte{fmt.Appendf(nil, `{"id":%q}`, orderID(n))}, copies)...)
-	}
-	fmt.Printf("\n%s: %d orders in %d messages, for three worker processes\n", name, orders, len(payloads))
-	if err := queue.Publish(ctx, payloads); err != nil {
-		queue.Delete()
-		return nil, err
-	}
-	return queue, nil
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"os"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -45,10 +46,13 @@ func work(ctx context.Context) error {
 	charge := func(ctx context.Context, order []byte) error {
 		id := gjson.GetBytes(order, "id").Str
 		time.Sleep(2 * time.Millisecond)
+		if id == troubledOrder && *poison {
+			os.Exit(stage.CrashExitCode)
+		}
 		if err := ledger.Write(ctx, "charge", id); err != nil {
 			return err
 		}
-		if id == orderID(orders/2) {
+		if id == troubledOrder {
 			stage.AwaitKill(ctx, ledger, id) // Charged and not yet marked: the worst moment.
 		}
 		return nil
@@ -59,7 +63,11 @@ func work(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		return consumeKafka(ctx, guard, group, stage.Name(), func(m *sarama.ConsumerMessage) (string, error) {
+		producer, err := sarama.NewSyncProducer([]string{*kafkaAddr}, stage.KafkaConfig())
+		if err != nil {
+			return err
+		}
+		return consumeKafka(ctx, guard, group, producer, stage.Name(), func(m *sarama.ConsumerMessage) (string, error) {
 			return delivered(kafka.JSONField("id")(m))
 		}, charge)
 	}
@@ -67,11 +75,7 @@ func work(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	consumer, err := js.Consumer(ctx, stage.Name(), stage.Name())
-	if err != nil {
-		return err
-	}
-	return consumeJetStream(ctx, guard, consumer, func(m jetstream.Msg) (string, error) {
+	return consumeJetStream(ctx, guard, js, stage.Name(), stage.Name(), func(m jetstream.Msg) (string, error) {
 		return delivered(nats.JSONField("id")(m))
 	}, charge)
 }

@@ -17,6 +17,8 @@ type Queue interface {
 	Publish(ctx context.Context, payloads [][]byte) error
 	// Backlog returns how many messages the broker has not seen acknowledged.
 	Backlog(ctx context.Context) (int, error)
+	// Payloads returns all that has been published. It is for a short queue.
+	Payloads(ctx context.Context) ([][]byte, error)
 	// Delete removes the topic or stream and closes the connection.
 	Delete()
 }
@@ -90,6 +92,39 @@ func (t *topic) Backlog(context.Context) (backlog int, _ error) {
 	return backlog, nil
 }
 
+func (t *topic) Payloads(ctx context.Context) (payloads [][]byte, _ error) {
+	consumer, err := sarama.NewConsumerFromClient(t.client)
+	if err != nil {
+		return nil, err
+	}
+	defer consumer.Close()
+	for partition := range int32(partitions) {
+		end, err := t.client.GetOffset(t.name, partition, sarama.OffsetNewest)
+		if err != nil {
+			return nil, err
+		} else if end == 0 {
+			continue
+		}
+		records, err := consumer.ConsumePartition(t.name, partition, sarama.OffsetOldest)
+		if err != nil {
+			return nil, err
+		}
+		defer records.Close()
+		for range end {
+			select {
+			case record, open := <-records.Messages():
+				if !open {
+					return nil, fmt.Errorf("kafka: partition %d of %s cannot be read", partition, t.name)
+				}
+				payloads = append(payloads, record.Value)
+			case <-ctx.Done():
+				return nil, context.Cause(ctx)
+			}
+		}
+	}
+	return payloads, nil
+}
+
 func (t *topic) Delete() {
 	_ = t.admin.DeleteTopic(t.name)
 	_ = t.admin.Close()
@@ -156,6 +191,21 @@ func (s *stream) Backlog(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	return int(info.NumPending) + info.NumAckPending, nil
+}
+
+func (s *stream) Payloads(ctx context.Context) (payloads [][]byte, _ error) {
+	stored, err := s.js.Stream(ctx, s.name)
+	if err != nil {
+		return nil, err
+	}
+	for i := range stored.CachedInfo().State.LastSeq {
+		m, err := stored.GetMsg(ctx, i+1)
+		if err != nil {
+			return nil, err
+		}
+		payloads = append(payloads, m.Data)
+	}
+	return payloads, nil
 }
 
 func (s *stream) Delete() {

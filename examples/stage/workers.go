@@ -21,6 +21,9 @@ import (
 // workerVar holds a worker's name in its environment.
 const workerVar = "ONCEWARD_WORKER"
 
+// CrashExitCode is for a worker that crashes on purpose. RunWorkers restarts it.
+const CrashExitCode = 3
+
 // Main runs coordinate in the process that the user started, and work in those that
 // Start started. Their context ends on an interrupt, and after five minutes.
 func Main(coordinate, work func(context.Context) error) {
@@ -59,20 +62,27 @@ func Start(name string, args ...string) (*proc.Process, error) {
 // workerSet is the workers that are meant to be running, by name.
 type workerSet map[string]*proc.Process
 
-// startWorkers starts three workers with this process's flags as they are now.
+// startWorkers starts three workers.
 func startWorkers() (workerSet, error) {
-	var args []string
-	flag.Visit(func(f *flag.Flag) { args = append(args, "-"+f.Name+"="+f.Value.String()) })
 	s := workerSet{}
 	for _, name := range []string{"worker-1", "worker-2", "worker-3"} {
-		p, err := Start(name, args...)
-		if err != nil {
+		if err := s.start(name); err != nil {
 			s.stop()
 			return nil, err
 		}
-		s[name] = p
 	}
 	return s, nil
+}
+
+// start starts one worker with this process's flags as they are now.
+func (s workerSet) start(name string) error {
+	var args []string
+	flag.Visit(func(f *flag.Flag) { args = append(args, "-"+f.Name+"="+f.Value.String()) })
+	p, err := Start(name, args...)
+	if err == nil {
+		s[name] = p
+	}
+	return err
 }
 
 // kill sends one worker SIGKILL, and reports whether it was still running.
@@ -91,17 +101,30 @@ func (s workerSet) stop() {
 	}
 }
 
-// pause waits a fifth of a second. It fails if a worker has exited.
-func (s workerSet) pause(ctx context.Context) error {
-	ctxutil.Sleep(ctx, 200*time.Millisecond)
+// restartCrashed restarts the workers that have exited with CrashExitCode. It fails
+// if one has exited in any other way.
+func (s workerSet) restartCrashed() error {
 	for name, p := range s {
 		select {
 		case <-p.Exited():
-			return errors.Join(errors.New(name+" has exited"), p.Wait())
 		default:
+			continue
+		}
+		if !Crashed(p) {
+			return errors.Join(errors.New(name+" has exited"), p.Wait())
+		}
+		fmt.Printf("  %s has crashed; restarting it\n", name)
+		if err := s.start(name); err != nil {
+			return err
 		}
 	}
-	return context.Cause(ctx)
+	return nil
+}
+
+// Crashed waits for a worker to end, and reports whether it did with CrashExitCode.
+func Crashed(worker *proc.Process) bool {
+	exit, ok := errors.AsType[*exec.ExitError](worker.Wait())
+	return ok && exit.ExitCode() == CrashExitCode
 }
 
 // First reports true to one caller only, of all that give the same path.
@@ -110,7 +133,7 @@ func First(path string) bool {
 }
 
 // RunWorkers runs three workers until done says so. It kills one that has called
-// AwaitKill.
+// AwaitKill, and restarts one that has exited with CrashExitCode.
 func RunWorkers(ctx context.Context, done func([]Entry) (bool, error)) error {
 	ledger, err := OpenLedger(Dir())
 	if err != nil {
@@ -137,7 +160,10 @@ func RunWorkers(ctx context.Context, done func([]Entry) (bool, error)) error {
 		if over, err = done(entries); err != nil || last {
 			return err
 		}
-		if err := workers.pause(ctx); err != nil {
+		if !ctxutil.Sleep(ctx, 200*time.Millisecond) {
+			return context.Cause(ctx)
+		}
+		if err := workers.restartCrashed(); err != nil {
 			return err
 		}
 	}

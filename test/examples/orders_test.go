@@ -1,6 +1,7 @@
 package examples_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,13 +19,35 @@ func TestOrders(t *testing.T) {
 		assert.Regexp(t, `Kafka +\d+ +10000 +\d+ +[1-9]\d* +0 +0\n *JetStream +\d+ +10000 +\d+ +[1-9]\d* +0 +0\n`, output)
 		return output
 	}
-	t.Run("embedded", func(t *testing.T) {
-		t.Parallel()
-		assert.Contains(t, guarded(t), "stand-in")
-	})
+	poisoned := func(t *testing.T, args ...string) string {
+		output, code := testserver.Exec(t, program, append(args, "-poison")...)
+		assert.Zero(t, code, output)
+		assert.Contains(t, output, "has crashed; restarting it")
+		assert.Equal(t, 2, strings.Count(output, "dead-lettered order-5000\n"), output)
+		assert.Regexp(t, `lost +dead letters\n *Kafka +\d+ +9999 +\d+ +\d+ +0 +0 +1\n *JetStream +\d+ +9999 +\d+ +\d+ +0 +0 +1\n`, output)
+		return output
+	}
+	runs := map[string]func(*testing.T, ...string) string{"a kill": guarded, "poison": poisoned}
+	for name, run := range runs {
+		t.Run("embedded, "+name, func(t *testing.T) {
+			t.Parallel()
+			assert.Contains(t, run(t), "stand-in")
+		})
+	}
 	t.Run("real servers", func(t *testing.T) {
 		t.Parallel()
-		assert.NotContains(t, guarded(t, "-redis", testserver.Redis(t).Addr, "-kafka", testserver.Kafka(t).Addr, "-nats", testserver.NATS(t).Addr), "embedded")
+		servers := []string{"-redis", testserver.Redis(t).Addr, "-kafka", testserver.Kafka(t).Addr, "-nats", testserver.NATS(t).Addr}
+		for name, run := range runs {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				assert.NotContains(t, run(t, slices.Clone(servers)...), "embedded")
+			})
+		}
+	})
+	t.Run("poison needs the guard", func(t *testing.T) {
+		output, code := testserver.Exec(t, program, "-poison", "-guard=false")
+		assert.Equal(t, 1, code)
+		assert.Contains(t, output, "-poison needs the guard")
 	})
 	t.Run("no guard", func(t *testing.T) {
 		t.Parallel()
