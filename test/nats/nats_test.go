@@ -56,35 +56,40 @@ func TestBusyCopyWaitsWithoutAWorkerOrADelivery(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, middleware.Attempt{ID: "m", Number: 2, Interrupted: true, Takeovers: 1}, testkit.Recv(t, attempts))
 	r.awaitAcked(2)
-	assert.EqualValues(t, 2, r.info().Delivered.Consumer)
+	assert.EqualValues(t, 2, r.deliveries())
 }
 
+// ackWait is long enough for a heartbeat to be in time on a busy machine.
+const ackWait = 5 * time.Second
+
 func TestSlowHandlersUseUpNoDeliveries(t *testing.T) {
-	r := newRig(t, jetstream.ConsumerConfig{AckWait: time.Second, MaxDeliver: 3})
+	r := newRig(t, jetstream.ConsumerConfig{AckWait: ackWait, MaxDeliver: 3})
 	var ran testkit.List[string]
 	r.send(numbered(10)...)
-	for range 2 {
-		r.start(nats.Config{AllowMaxDeliver: true}, func(ctx context.Context, m jetstream.Msg) error {
-			time.Sleep(800 * time.Millisecond)
+	for range 2 { // They have room to spare, so the server could deliver again at any time.
+		r.start(nats.Config{AllowMaxDeliver: true, Concurrency: 8}, func(ctx context.Context, m jetstream.Msg) error {
+			time.Sleep(ackWait * 3 / 2)
 			return recording(&ran)(ctx, m)
 		})
 	}
 	r.awaitAcked(10)
 	assert.ElementsMatch(t, numbered(10), ran.All())
+	assert.EqualValues(t, 10, r.deliveries())
 }
 
 func TestStoreOutageUsesUpNoDeliveries(t *testing.T) {
-	r := newRig(t, jetstream.ConsumerConfig{AckWait: 500 * time.Millisecond, MaxDeliver: 5})
+	r := newRig(t, jetstream.ConsumerConfig{AckWait: ackWait, MaxDeliver: 5})
 	proxy := r.onRedis()
 	var ran testkit.List[string]
 	proxy.Refuse()
 	r.send("m")
 	r.awaitStuck(r.start(nats.Config{AllowMaxDeliver: true}, recording(&ran)), adapters.Unavailable)
-	time.Sleep(3 * time.Second)
+	time.Sleep(ackWait * 3 / 2)
 	assert.Zero(t, r.info().AckFloor.Stream)
 	proxy.Restore()
 	r.awaitAcked(1)
-	testkit.Until(t, "it has run", func() bool { return ran.Len() == 1 })
+	assert.Equal(t, []string{"m"}, ran.All())
+	assert.EqualValues(t, 1, r.deliveries())
 }
 
 func TestShutdownMarksAndFlushes(t *testing.T) {
