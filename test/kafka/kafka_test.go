@@ -18,7 +18,6 @@ import (
 	"github.com/onceward/onceward/adapters/kafka"
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/memstore"
-	"github.com/onceward/onceward/dedup/redisstore"
 	"github.com/onceward/onceward/examples/stage/embedded"
 	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/middleware"
@@ -28,8 +27,6 @@ import (
 // TestBrokers is one suite for Apache Kafka with Redis, and for the stand-ins.
 func TestBrokers(t *testing.T) {
 	suite := func(t *testing.T, broker, redisAddr string) {
-		store, err := redisstore.New(testserver.RedisClient(t, redisAddr), redisstore.Config{})
-		require.NoError(t, err)
 		for name, test := range map[string]func(*rig){
 			"copies run once across members":       copiesRunOnce,
 			"order":                                order,
@@ -48,10 +45,14 @@ func TestBrokers(t *testing.T) {
 			"Process in a loop of the user's own":  ownLoop,
 			"a changed payload is not a duplicate": changedPayload,
 		} {
-			t.Run(name, func(t *testing.T) { t.Parallel(); test(newRig(t, broker, store)) })
+			t.Run(name, func(t *testing.T) { t.Parallel(); test(newRig(t, broker, redisAddr)) })
 		}
 	}
-	t.Run("kafka", func(t *testing.T) { suite(t, testserver.Kafka(t).Addr, testserver.Redis(t).Addr) })
+	t.Run("kafka", func(t *testing.T) {
+		broker, redisAddr := testserver.Kafka(t).Addr, testserver.Redis(t).Addr
+		suite(t, broker, redisAddr)
+		t.Run("blame", func(t *testing.T) { blameSuite(t, broker, redisAddr) })
+	})
 	t.Run("kfake", func(t *testing.T) {
 		server, err := embedded.Redis()
 		require.NoError(t, err)
@@ -425,7 +426,7 @@ func ownLoop(r *rig) {
 	h, err := kafka.NewHandler(r.guard(middleware.Config{}), recording(&ran, only("bad", errBoom)), kafka.Config{})
 	require.NoError(r, err)
 	r.send(0, "a", "a", "bad", "never") // The default id tells the two a's apart.
-	stop := r.run(usersLoop{h})
+	stop := r.run(r.newGroup(), usersLoop{h})
 	r.awaitStuck(&member{Handler: h}, adapters.Failing)
 	stop()
 	assert.EqualValues(r, 2, r.committed(0))

@@ -4,6 +4,10 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/test/testserver/crashtest"
 )
 
-func TestMain(m *testing.M) { testkit.Main(m) }
+func TestMain(m *testing.M) {
+	crashtest.RunIfWorker(crashWorker)
+	testkit.Main(m)
+}

@@ -1,6 +1,7 @@
 package kafka_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -20,6 +21,7 @@ import (
 	"github.com/onceward/onceward/adapters"
 	"github.com/onceward/onceward/adapters/kafka"
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/redisstore"
 	"github.com/onceward/onceward/internal/identity"
 	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/middleware"
@@ -34,6 +36,7 @@ var errBoom = errors.New("boom")
 type rig struct {
 	*testing.T
 	addr, topic string
+	redisAddr   string
 	store       dedup.Store
 	client      sarama.Client
 	producer    sarama.SyncProducer
@@ -52,10 +55,18 @@ func clientConfig() *sarama.Config {
 	return cfg
 }
 
-func newRig(t *testing.T, addr string, store dedup.Store) *rig {
-	r := &rig{T: t, addr: addr, topic: "t" + hex.EncodeToString([]byte(identity.Owner())), store: store}
+// saramaDefaults undoes clientConfig, except that a new group starts at the oldest record.
+func saramaDefaults(cfg *sarama.Config) {
+	*cfg = *sarama.NewConfig()
+	cfg.Consumer.Offsets.Initial = sarama.OffsetOldest
+}
+
+func newRig(t *testing.T, addr, redisAddr string) *rig {
+	r := &rig{T: t, addr: addr, topic: "t" + hex.EncodeToString([]byte(identity.Owner())), redisAddr: redisAddr}
 	testserver.KafkaTopic(t, addr, r.topic, 2)
 	var err error
+	r.store, err = redisstore.New(testserver.RedisClient(t, redisAddr), redisstore.Config{})
+	require.NoError(t, err)
 	r.client, err = sarama.NewClient([]string{addr}, clientConfig())
 	require.NoError(t, err)
 	r.producer, err = sarama.NewSyncProducerFromClient(r.client)
@@ -102,6 +113,8 @@ type member struct {
 	*kafka.Handler
 	sessions atomic.Int32
 	owned    atomic.Int32
+	claims   sync.Map // partition -> its latest sarama.ConsumerGroupClaim
+	group    sarama.ConsumerGroup
 	stop     func()
 }
 
@@ -111,6 +124,7 @@ func (m *member) Setup(sarama.ConsumerGroupSession) error {
 }
 
 func (m *member) ConsumeClaim(s sarama.ConsumerGroupSession, c sarama.ConsumerGroupClaim) error {
+	m.claims.Store(c.Partition(), c)
 	m.owned.Add(1)
 	defer m.owned.Add(-1)
 	return m.Handler.ConsumeClaim(s, c)
@@ -124,21 +138,26 @@ func (r *rig) joinWith(guard *middleware.Guard, cfg kafka.Config, handle handleF
 	if cfg.ID == nil {
 		cfg.ID = kafka.Header("id")
 	}
-	cfg.MinBackoff, cfg.MaxBackoff = 10*time.Millisecond, 50*time.Millisecond
+	cfg.MinBackoff, cfg.MaxBackoff = cmp.Or(cfg.MinBackoff, 10*time.Millisecond), max(cfg.MinBackoff, 50*time.Millisecond)
 	h, err := kafka.NewHandler(guard, handle, cfg)
 	require.NoError(r, err)
-	m := &member{Handler: h}
-	m.stop = r.run(m, tune...)
+	m := &member{Handler: h, group: r.newGroup(tune...)}
+	m.stop = r.run(m.group, m)
 	return m
 }
 
-func (r *rig) run(h sarama.ConsumerGroupHandler, tune ...func(*sarama.Config)) (stop func()) {
+func (r *rig) newGroup(tune ...func(*sarama.Config)) sarama.ConsumerGroup {
 	cfg := clientConfig()
 	for _, change := range tune {
 		change(cfg)
 	}
 	group, err := sarama.NewConsumerGroup([]string{r.addr}, r.topic, cfg)
 	require.NoError(r, err)
+	return group
+}
+
+// run consumes the topic until stop, which also closes the group.
+func (r *rig) run(group sarama.ConsumerGroup, h sarama.ConsumerGroupHandler) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := testkit.Go(func() error { return kafka.Run(ctx, group, []string{r.topic}, h) })
 	stop = sync.OnceFunc(func() {
