@@ -3,6 +3,7 @@ package kafka_test
 import (
 	"context"
 	"runtime"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -76,7 +77,10 @@ func backoffOutlastsRebalances(r *rig) {
 		return r.join(cfg, recording(&ran, func(string) error { return errBoom }))
 	}
 	awaitTried := func(m *member, partitions int) {
-		testkit.Until(r, "the member has tried all its records", func() bool { return len(m.Stuck()) >= partitions*perPartition })
+		testkit.Until(r, "the member has tried all its records", func() bool {
+			failing := slices.DeleteFunc(m.Stuck(), func(s adapters.Stuck) bool { return s.Reason != adapters.Failing })
+			return len(failing) >= partitions*perPartition
+		})
 		require.Equal(r, 2*perPartition, ran.Len(), "runs")
 	}
 

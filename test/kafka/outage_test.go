@@ -76,8 +76,8 @@ func commandsReceived(t *testing.T, client *redis.Client) (total int) {
 	return total
 }
 
-// perPartition is the default MaxPending.
-const perPartition = 1024
+// defaultMaxPending is how many records of a partition can wait at once.
+const defaultMaxPending = 1024
 
 // backlog counts what becomes of the records of consumeBacklog.
 type backlog struct {
@@ -89,7 +89,7 @@ type backlog struct {
 
 // consumeBacklog gives a Handler partitions that are full of pending records.
 func consumeBacklog(t *testing.T, guard *middleware.Guard, partitions int32) *backlog {
-	b := &backlog{T: t, records: int64(partitions) * perPartition}
+	b := &backlog{T: t, records: int64(partitions) * defaultMaxPending}
 	h, err := kafka.NewHandler(guard, func(ctx context.Context, _ *sarama.ConsumerMessage) error {
 		b.runs.Add(1)
 		if middleware.AttemptFrom(ctx).Interrupted {
@@ -113,8 +113,8 @@ func consumeBacklog(t *testing.T, guard *middleware.Guard, partitions int32) *ba
 	var consumers sync.WaitGroup
 	t.Cleanup(consumers.Wait)
 	for partition := range partitions {
-		claim := fakeClaim{partition: partition, messages: make(chan *sarama.ConsumerMessage, perPartition)}
-		for offset := range int64(perPartition) {
+		claim := fakeClaim{partition: partition, messages: make(chan *sarama.ConsumerMessage, defaultMaxPending)}
+		for offset := range int64(defaultMaxPending) {
 			claim.messages <- &sarama.ConsumerMessage{Topic: claim.Topic(), Partition: partition, Offset: offset}
 		}
 		consumers.Go(func() { assert.NoError(t, h.ConsumeClaim(&fakeSession{backlog: b}, claim)) })

@@ -33,7 +33,7 @@ import (
 // one message's trouble does not hold up the others.
 
 func TestCrashDeadLettersOnlyItsCause(t *testing.T) {
-	r := newRig(t, jetstream.ConsumerConfig{AckWait: crashtest.Lease})
+	r := newRig(t, jetstream.ConsumerConfig{AckWait: ackWait})
 	r.send(crashtest.IDs()...)
 	crashtest.Run(t, testserver.Redis(t).Addr, r.server.Addr, "test", func() bool { return r.info().AckFloor.Stream == crashtest.Messages })
 }
@@ -109,7 +109,7 @@ func TestLaterShorterThanTheBackOffStep(t *testing.T) {
 }
 
 func TestLaterLongerThanTheBackOffStep(t *testing.T) {
-	const growth, later = 2 * time.Second, 3 * time.Second
+	const growth, later = 1500 * time.Millisecond, 2 * time.Second
 	r := newRig(t, jetstream.ConsumerConfig{BackOff: []time.Duration{time.Minute, time.Minute + growth}})
 	r.onRedis()
 	var (

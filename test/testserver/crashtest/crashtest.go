@@ -28,8 +28,9 @@ const (
 	Messages = 240
 	// Concurrency and MaxAttempts are for the adapter's Config.
 	Concurrency, MaxAttempts = 16, 3
-	// Lease is the guard's, and how long a crashed worker stays away.
-	Lease = 2 * time.Second
+
+	// lease is the guard's, and how long a crashed worker stays away.
+	lease = 2 * time.Second
 
 	poison = "100"
 	// maxCrashes is the two that make the poison a suspect, and those that count.
@@ -93,7 +94,7 @@ func newWorker(dir, redisAddr, brokerAddr, name string) (*Worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	guard, err := middleware.New(store, middleware.Config{Scope: name, Lease: Lease, MarkTimeout: testkit.Patience})
+	guard, err := middleware.New(store, middleware.Config{Scope: name, Lease: lease, MarkTimeout: testkit.Patience})
 	return &Worker{BrokerAddr: brokerAddr, Name: name, Guard: guard, ledger: ledger}, err
 }
 
@@ -105,7 +106,7 @@ func Run(t *testing.T, redisAddr, brokerAddr, name string, allAcknowledged func(
 		crashes++
 		require.LessOrEqual(t, crashes, maxCrashes, "crashes")
 		// All its claims run out, so the poison comes back with the same neighbours.
-		time.Sleep(Lease)
+		time.Sleep(lease)
 	}
 	assert.GreaterOrEqual(t, crashes, MaxAttempts, "crashes")
 
