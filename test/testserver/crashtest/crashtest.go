@@ -26,8 +26,10 @@ import (
 const (
 	// Messages is how many there are, with the poison.
 	Messages = 240
-	// Concurrency and MaxAttempts are for the adapter's Config.
-	Concurrency, MaxAttempts = 16, 3
+	// Concurrency is for the adapter's Config.
+	Concurrency = 16
+	// MaxAttempts is for the adapter's Config.
+	MaxAttempts = 3
 
 	// lease is the guard's, and how long a crashed worker stays away.
 	lease = 2 * time.Second
