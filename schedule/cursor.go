@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/backoff"
 	"github.com/onceward/onceward/internal/claim"
 	"github.com/onceward/onceward/internal/ctxutil"
@@ -67,7 +68,8 @@ func (r *runner) changeCursor(ctx context.Context, id string, change func(cursor
 		return read, next, cmp.Or(err, ctx.Err())
 	}
 	next = change(read)
-	run.Release(r.cursorHistory(next), 0)
+	textOnly := run.History().Cursor == dedup.Cursor{} && next.tick.Equal(read.tick)
+	run.Release(r.cursorHistory(next, textOnly), 0)
 	return read, next, nil
 }
 

@@ -9,7 +9,7 @@ import (
 )
 
 // Format version 1 had no fields for a job's cursor or a failed run's pause, and
-// kept both as text in History.Note. That text is always read. It is written only
+// kept both as text in History.Note. That text is always read. It is also written
 // to a store that has not shown that it keeps History.Cursor, so that a store
 // written for that version goes on working.
 const (
@@ -31,13 +31,19 @@ func (s *Scheduler) readCursor(h dedup.History) (cursor, error) {
 }
 
 // cursorHistory returns the history that holds c.
-func (s *Scheduler) cursorHistory(c cursor) (h dedup.History) {
+//
+// With textOnly it is the form of version 1. A cursor found in that form keeps it
+// until this scheduler begins a tick: a version 1 scheduler stops at a cursor that
+// it cannot read, and it may be the only one that knows of a tick that is overdue.
+func (s *Scheduler) cursorHistory(c cursor, textOnly bool) (h dedup.History) {
 	if c.tick.IsZero() {
 		return h
 	}
-	h.Cursor = dedup.Cursor{Tick: c.tick.UnixNano(), Unfinished: c.open}
-	if !s.storeKeepsFields.Load() {
-		h.Note = fmt.Sprintf(cursorNote, h.Cursor.Tick, h.Cursor.Unfinished)
+	if !textOnly {
+		h.Cursor = dedup.Cursor{Tick: c.tick.UnixNano(), Unfinished: c.open}
+	}
+	if textOnly || !s.storeKeepsFields.Load() {
+		h.Note = fmt.Sprintf(cursorNote, c.tick.UnixNano(), c.open)
 	}
 	return h
 }
