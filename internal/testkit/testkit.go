@@ -25,15 +25,17 @@ const Patience = 60 * time.Second
 
 // Main runs a package's tests without the default log, and by default more of
 // them at once than there are cores, since most of them wait. It then fails if a
-// goroutine is left, other than those that the options ignore.
-func Main(m *testing.M, ignore ...goleak.Option) {
+// goroutine is left.
+func Main(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	_ = flag.Set("test.parallel", "6")
 	if m.Run() != 0 || flag.Lookup("test.fuzz").Value.String() != "" { // Fuzzing keeps goroutines of its own.
 		return
 	}
+	// The first sarama client starts this ticker, and nothing can stop it.
+	saramaMetrics := goleak.IgnoreAnyFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick")
 	for start := time.Now(); ; {
-		if err := goleak.Find(ignore...); err == nil {
+		if err := goleak.Find(saramaMetrics); err == nil {
 			return
 		} else if time.Since(start) > Patience {
 			fmt.Fprintln(os.Stderr, err)

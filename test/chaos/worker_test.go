@@ -20,7 +20,6 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/redis/go-redis/v9"
-	"go.uber.org/goleak"
 
 	"github.com/onceward/onceward/adapters/kafka"
 	"github.com/onceward/onceward/adapters/nats"
@@ -54,8 +53,7 @@ func (silent) Printf(context.Context, string, ...any) {}
 func TestMain(m *testing.M) {
 	redis.SetLogger(silent{})
 	if stage.WorkerName() == "" {
-		// sarama's metrics library starts one goroutine for the process, and cannot stop it.
-		testkit.Main(m, goleak.IgnoreAnyFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick"))
+		testkit.Main(m)
 		return
 	}
 	slog.SetDefault(slog.New(slog.DiscardHandler))

@@ -3,14 +3,11 @@ package kafka_test
 import (
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/test/testserver/crashtest"
 )
 
 func TestMain(m *testing.M) {
 	crashtest.RunIfWorker(crashWorker)
-	// sarama's metrics library starts one goroutine for the process, and cannot stop it.
-	testkit.Main(m, goleak.IgnoreAnyFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick"))
+	testkit.Main(m)
 }
