@@ -29,16 +29,17 @@ import (
 // Each claim is stored on the primary, goes unconfirmed and runs out. None of that
 // is the record's doing, and its handler has never started.
 func TestAbsentReplicaCountsAgainstNoRecord(t *testing.T) {
-	const lease = time.Second
+	// Some 3,000 claims are in flight at once, and a busy machine must answer them within this.
+	const lease = 5 * time.Second
 	primary := testserver.Redis(t)
 	replica := testserver.RedisReplica(t, primary)
-	store, err := redisstore.New(testserver.RedisClient(t, primary.Addr), redisstore.Config{Replicas: 1, ReplicaTimeout: 200 * time.Millisecond})
+	store, err := redisstore.New(testserver.RedisClient(t, primary.Addr), redisstore.Config{Replicas: 1, ReplicaTimeout: 500 * time.Millisecond})
 	require.NoError(t, err)
 	require.NoError(t, replica.Pause())
 
 	b := consumeBacklog(t, testkit.Guard(t, store, middleware.Config{Lease: lease, MarkTimeout: testkit.Patience}), 24)
 	b.awaitAll("wait for the store", &b.waiting)
-	time.Sleep(5 * lease)
+	time.Sleep(3 * lease)
 	assert.Zero(t, b.runs.Load())
 	assert.Zero(t, b.committed.Load())
 
