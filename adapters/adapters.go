@@ -26,6 +26,9 @@ const (
 	// Suspect says that its holder has died twice, and that it waits for another such
 	// message: a process runs them one at a time, to find which one kills it.
 	Suspect Reason = "suspect"
+	// BreakerOpen says that so many messages have failed in a row that the handler's
+	// downstream is taken to be away. See BreakAfter in the adapters' Config.
+	BreakerOpen Reason = "breaker_open"
 )
 
 // Stuck describes a message that this process could not settle at once.
@@ -69,6 +72,16 @@ const (
 	// EventDeadLetter reports one try to send a dead letter. Err is nil if the
 	// destination confirmed it.
 	EventDeadLetter
+	// EventBrokerError reports an error of the broker, or of its client, that the
+	// adapter outlasts. Only Err is set.
+	EventBrokerError
+	// EventSkipped reports Count records, from Position on, that the broker deleted
+	// before this consumer had settled them. Err gives their range.
+	EventSkipped
+	// EventBreakerOpened reports that failures have stopped counting. Err is the latest.
+	EventBreakerOpened
+	// EventBreakerClosed reports that a message has succeeded since.
+	EventBreakerClosed
 )
 
 // Event is what an adapter's Config.Observer gets.
@@ -77,4 +90,6 @@ type Event struct {
 	Scope string
 	// Stuck is the message. Keep its Position and ID out of metric labels.
 	Stuck
+	// Count is set for EventSkipped.
+	Count int64
 }

@@ -11,8 +11,9 @@ import (
 
 // stuckMetrics mirrors the adapters' lists of stuck messages.
 type stuckMetrics struct {
-	retries, deadLetters *prometheus.CounterVec
-	count, oldest        *prometheus.Desc
+	retries, deadLetters, brokerErrors, skipped *prometheus.CounterVec
+	breakers                                    *prometheus.GaugeVec
+	count, oldest                               *prometheus.Desc
 
 	mu     sync.Mutex // guards scopes
 	scopes map[string]map[stuckKey]adapters.Reason
@@ -26,11 +27,14 @@ type stuckKey struct {
 
 func newStuckMetrics(s *set) *stuckMetrics {
 	return add(s, &stuckMetrics{
-		retries:     s.counter("retries_total", "Runs that failed and will be repeated.", "scope"),
-		deadLetters: s.counter("dead_letters_total", "Tries to send a dead letter.", "scope", "result"),
-		count:       prometheus.NewDesc("onceward_stuck_messages", "Messages that are held or waiting.", []string{"scope", "reason"}, nil),
-		oldest:      prometheus.NewDesc("onceward_oldest_stuck_seconds", "Age of the oldest held or waiting message.", []string{"scope"}, nil),
-		scopes:      map[string]map[stuckKey]adapters.Reason{},
+		retries:      s.counter("retries_total", "Runs that failed and will be repeated.", "scope"),
+		deadLetters:  s.counter("dead_letters_total", "Tries to send a dead letter.", "scope", "result"),
+		brokerErrors: s.counter("broker_errors_total", "Errors of the broker, or of its client, that a consumer outlasted.", "scope"),
+		skipped:      s.counter("skipped_records_total", "Records that the broker deleted before they were settled.", "scope"),
+		breakers:     s.gauge("breakers_open", "Handlers whose downstream is taken to be away.", "scope"),
+		count:        prometheus.NewDesc("onceward_stuck_messages", "Messages that are held or waiting.", []string{"scope", "reason"}, nil),
+		oldest:       prometheus.NewDesc("onceward_oldest_stuck_seconds", "Age of the oldest held or waiting message.", []string{"scope"}, nil),
+		scopes:       map[string]map[stuckKey]adapters.Reason{},
 	})
 }
 
@@ -42,6 +46,14 @@ func (m *Monitor) Adapter(e adapters.Event) {
 		v.retries.WithLabelValues(e.Scope).Inc()
 	case adapters.EventDeadLetter:
 		v.deadLetters.WithLabelValues(e.Scope, map[bool]string{true: "ok", false: "error"}[e.Err == nil]).Inc()
+	case adapters.EventBrokerError:
+		v.brokerErrors.WithLabelValues(e.Scope).Inc()
+	case adapters.EventSkipped:
+		v.skipped.WithLabelValues(e.Scope).Add(float64(e.Count))
+	case adapters.EventBreakerOpened:
+		v.breakers.WithLabelValues(e.Scope).Inc()
+	case adapters.EventBreakerClosed:
+		v.breakers.WithLabelValues(e.Scope).Dec()
 	case adapters.EventStuck, adapters.EventFreed:
 		v.mu.Lock()
 		defer v.mu.Unlock()

@@ -98,5 +98,13 @@ func (p *Policy[M]) exhausted(h dedup.History) bool {
 // call it.
 func (p *Policy[M]) Stuck() []adapters.Stuck { return p.stuck.list() }
 
+// Observe tells the observer, if there is one, of an event in the guard's scope.
+func (p *Policy[M]) Observe(e adapters.Event) {
+	if p.Observer != nil {
+		e.Scope = p.claimer.Scope()
+		p.Observer(e)
+	}
+}
+
 // ForgetRequeued stops listing the messages that are back at the broker.
 func (p *Policy[M]) ForgetRequeued() { p.stuck.removeRequeued() }

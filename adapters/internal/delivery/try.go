@@ -198,6 +198,6 @@ func (t *Try[M]) list(step Step) {
 
 func (t *Try[M]) observe(kind adapters.EventKind, reason adapters.Reason, err error) {
 	if p := t.job.policy; p.Observer != nil {
-		p.stuck.observe(kind, adapters.Stuck{Position: p.Position(t.job.Msg), ID: t.id, Reason: reason, Err: err})
+		p.Observe(adapters.Event{Kind: kind, Stuck: adapters.Stuck{Position: p.Position(t.job.Msg), ID: t.id, Reason: reason, Err: err}})
 	}
 }
