@@ -9,7 +9,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/onceward/onceward/adapters"
-	"github.com/onceward/onceward/adapters/internal/delivery"
+	"github.com/onceward/onceward/adapters/internal/deadletter"
 	"github.com/onceward/onceward/internal/ctxutil"
 )
 
@@ -52,7 +52,7 @@ func deadLetter(topic string, m *sarama.ConsumerMessage, f adapters.Failure) *sa
 	if m.Value != nil {
 		letter.Value = sarama.ByteEncoder(m.Value)
 	}
-	ours := delivery.FailureHeaders(f)
+	ours := deadletter.FailureHeaders(f)
 	for _, h := range m.Headers {
 		if h != nil && !slices.ContainsFunc(ours, func(our [2]string) bool { return our[0] == string(h.Key) }) {
 			letter.Headers = append(letter.Headers, *h)

@@ -5,7 +5,7 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/onceward/onceward/adapters/internal/delivery"
+	"github.com/onceward/onceward/adapters/internal/ids"
 )
 
 // IDFunc returns a record's id, of 1 to 1,024 bytes. It must give every copy the
@@ -27,25 +27,25 @@ func Header(name string) IDFunc {
 				values = append(values, string(h.Value))
 			}
 		}
-		return delivery.Header(name, values)
+		return ids.Header(name, values)
 	}
 }
 
 // JSONField reads the id from a string or a number in a JSON value. The path is
 // in gjson's syntax, such as "event.id".
 func JSONField(path string) IDFunc {
-	return func(m *sarama.ConsumerMessage) (string, error) { return delivery.JSONField(m.Value, path) }
+	return func(m *sarama.ConsumerMessage) (string, error) { return ids.JSONField(m.Value, path) }
 }
 
 // ContentHash makes the id a hash of the key and the value. Two real events with
 // the same bytes then count as one. A tombstone has no such id.
 func ContentHash() IDFunc {
-	return func(m *sarama.ConsumerMessage) (string, error) { return delivery.ContentHash(m.Key, m.Value) }
+	return func(m *sarama.ConsumerMessage) (string, error) { return ids.ContentHash(m.Key, m.Value) }
 }
 
 // FirstOf takes the id from the first source that has one.
 func FirstOf(sources ...IDFunc) IDFunc {
-	return delivery.FirstOf(sources)
+	return ids.FirstOf(sources)
 }
 
 func position(m *sarama.ConsumerMessage) string {

@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/onceward/onceward/adapters"
-	"github.com/onceward/onceward/adapters/internal/delivery"
+	"github.com/onceward/onceward/adapters/internal/deadletter"
 )
 
 // DeadLetterFunc takes a message that cannot be handled, within 30 s. Nil says
@@ -39,7 +39,7 @@ func DeadLetterSubject(js jetstream.Publisher, subject string) DeadLetterFunc {
 			}
 		}
 		letter.Header.Set("Onceward-Subject", m.Subject())
-		for _, h := range delivery.FailureHeaders(f) {
+		for _, h := range deadletter.FailureHeaders(f) {
 			letter.Header.Set(h[0], h[1])
 		}
 		if _, err := js.PublishMsg(ctx, letter); err != nil {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/onceward/onceward/adapters/internal/delivery"
+	"github.com/onceward/onceward/adapters/internal/ids"
 )
 
 // IDFunc returns a message's id, of 1 to 1,024 bytes. It must give every copy
@@ -30,24 +30,24 @@ func DefaultID() IDFunc {
 
 // Header reads the id from a header, whose name is case-sensitive.
 func Header(name string) IDFunc {
-	return func(m jetstream.Msg) (string, error) { return delivery.Header(name, m.Headers().Values(name)) }
+	return func(m jetstream.Msg) (string, error) { return ids.Header(name, m.Headers().Values(name)) }
 }
 
 // JSONField reads the id from a string or a number in a JSON payload. The path
 // is in gjson's syntax, such as "event.id".
 func JSONField(path string) IDFunc {
-	return func(m jetstream.Msg) (string, error) { return delivery.JSONField(m.Data(), path) }
+	return func(m jetstream.Msg) (string, error) { return ids.JSONField(m.Data(), path) }
 }
 
 // ContentHash makes the id a hash of the subject and the payload. Two real
 // events with the same bytes then count as one. An empty message has no such id.
 func ContentHash() IDFunc {
-	return func(m jetstream.Msg) (string, error) { return delivery.ContentHash([]byte(m.Subject()), m.Data()) }
+	return func(m jetstream.Msg) (string, error) { return ids.ContentHash([]byte(m.Subject()), m.Data()) }
 }
 
 // FirstOf takes the id from the first source that has one.
 func FirstOf(sources ...IDFunc) IDFunc {
-	return delivery.FirstOf(sources)
+	return ids.FirstOf(sources)
 }
 
 // position and place are given only messages that have metadata.

@@ -1,5 +1,5 @@
-// Package delivery is the retry and dead-letter policy of both adapters, and
-// the ways of reading an id that they share. M is the broker's message type.
+// Package delivery is the retry and dead-letter policy of the adapters.
+// M is the broker's message type.
 package delivery
 
 import (

@@ -1,4 +1,6 @@
-package delivery
+// Package ids holds the ways of reading a message's id that all adapters share.
+// What they return is stored format, which docs/format.md describes.
+package ids
 
 import (
 	"crypto/sha256"
@@ -8,13 +10,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/onceward/onceward/adapters"
-	"github.com/onceward/onceward/internal/text"
 )
 
 // Header returns the id from all the values of a header.
@@ -77,18 +75,5 @@ func FirstOf[M any, F ~func(M) (string, error)](sources []F) F {
 			errs = append(errs, err)
 		}
 		return "", errors.Join(errs...)
-	}
-}
-
-// FailureHeaders returns the names and values that a dead letter gains. The
-// values are single printable lines.
-func FailureHeaders(f adapters.Failure) [][2]string {
-	return [][2]string{
-		{"Onceward-Scope", f.Scope},
-		{"Onceward-Id", text.ID(f.ID)},
-		{"Onceward-Position", text.Line(f.Position)},
-		{"Onceward-Attempts", strconv.Itoa(f.Attempts)},
-		{"Onceward-Interrupted", strconv.FormatBool(f.Interrupted)},
-		{"Onceward-Cause", text.Note(f.Err)},
 	}
 }
