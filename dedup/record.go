@@ -58,6 +58,10 @@ type History struct {
 	Permanent bool
 	// Note is up to 1,024 bytes from the last release: as a rule, its error.
 	Note string
+	// Fingerprint is that of the claim that is running or, once Interrupted is set,
+	// of the run that was interrupted. With a store that drops it, another payload
+	// is noticed only after a success.
+	Fingerprint string
 	// Cursor is set in the one record that a scheduled job keeps of its progress.
 	// With a store that drops it, the scheduler writes it into Note instead.
 	Cursor Cursor
@@ -81,23 +85,27 @@ type Kept struct {
 
 // ClaimedBy returns the record that replaces r when c acquires it.
 func (r Record) ClaimedBy(c Claim) Record {
-	if r.State == Running && r.Owner == c.Owner {
-		r.Lease, r.Retention = c.Lease, c.Retention
-		if c.IfExpired != nil {
-			r.History = *c.IfExpired
-		}
-		return r
-	}
-	history := r.History
-	history.Attempts++
-	if r.State == Running {
-		history.Takeovers++
-		history.Interrupted = true
-	}
-	return Record{
+	next := Record{
 		State: Running, Owner: c.Owner, Holder: c.Holder, Since: time.Now(),
-		History: history, Lease: c.Lease, Retention: c.Retention,
+		History: r.History, Lease: c.Lease, Retention: c.Retention,
 	}
+	switch h := &next.History; {
+	case r.State != Running:
+		h.Attempts++
+	case r.Owner != c.Owner:
+		h.Attempts++
+		h.Takeovers++
+		h.Interrupted = true
+	default:
+		next.Holder, next.Since, next.Version = r.Holder, r.Since, r.Version
+		if c.IfExpired != nil {
+			*h = *c.IfExpired
+		}
+	}
+	if !next.History.Interrupted {
+		next.History.Fingerprint = c.Fingerprint
+	}
+	return next
 }
 
 // Record returns the record that the completion stores. It stays for at least

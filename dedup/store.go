@@ -17,9 +17,9 @@ import (
 // store's own clock. A record that cannot be read is an error, never Absent or
 // Done.
 //
-// Three parts of the contract are optional. A store that leaves them out works,
-// at the cost that each field names: Release.Backoff, Claim.IfExpired and
-// History.Cursor.
+// Four parts of the contract are optional. A store that leaves them out works,
+// at the cost that each field names: Release.Backoff, Claim.IfExpired,
+// History.Fingerprint and History.Cursor.
 type Store interface {
 	// Claim answers Duplicate if the message is done, Busy if another owner's
 	// lease holds or a backoff is to be respected, and else Acquired, having
@@ -57,6 +57,9 @@ type Claim struct {
 	Lease time.Duration
 	// Retention is how long the record is kept once the claim has ended.
 	Retention time.Duration
+	// Fingerprint is a hash of the payload, of up to 32 bytes, or empty. It becomes
+	// History.Fingerprint unless an earlier run was interrupted.
+	Fingerprint string
 	// RespectBackoff makes the answer Busy until the last Release.Backoff has passed.
 	RespectBackoff bool
 	// IfExpired, if set by an owner that already has the claim, replaces the

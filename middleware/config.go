@@ -101,7 +101,8 @@ func WithRetention(d time.Duration) Option {
 
 // WithFingerprint keeps a hash of payload with the mark. A later call with the
 // same id and another payload then gets ErrFingerprint instead of passing for a
-// duplicate. Nothing is compared unless both calls have this option.
+// duplicate. So it does after a run that was interrupted, but not after a plain
+// failure. Nothing is compared unless both calls have this option.
 func WithFingerprint(payload []byte) Option {
 	sum := claim.Fingerprint(payload)
 	return func(o *options) { o.Fingerprint = sum }

@@ -20,8 +20,8 @@ var (
 	ErrLeaseLost = lock.ErrLeaseLost
 	// ErrInvalidID says that the id is empty or over 1,024 bytes. It is permanent.
 	ErrInvalidID = claim.ErrInvalidID
-	// ErrFingerprint says that the id has succeeded with a different payload. It
-	// is permanent.
+	// ErrFingerprint says that the id has succeeded, or was interrupted, with a
+	// different payload. It is permanent.
 	ErrFingerprint = claim.ErrFingerprint
 )
 

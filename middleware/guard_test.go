@@ -41,7 +41,7 @@ func do(t *testing.T, g *middleware.Guard, fn func(context.Context) error, want 
 
 // expect succeeds, and checks what the run is told.
 func expect(t *testing.T, want middleware.Attempt) func(context.Context) error {
-	want.ID = "m"
+	want.Scope, want.ID = "test", "m"
 	return func(ctx context.Context) error {
 		assert.Equal(t, want, middleware.AttemptFrom(ctx))
 		return nil

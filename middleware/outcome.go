@@ -2,6 +2,9 @@ package middleware
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
 	"strconv"
 
 	"github.com/onceward/onceward/internal/claim"
@@ -35,8 +38,9 @@ func (o Outcome) String() string {
 
 // Attempt tells a handler about the earlier runs of its message.
 type Attempt struct {
-	// ID is the message's id. It is the same for every run, so it suits as an
-	// idempotency key for other services.
+	// Scope is the guard's.
+	Scope string
+	// ID is the message's id. It is the same for every run.
 	ID string
 	// Number counts the runs from 1, across all instances.
 	Number int
@@ -51,9 +55,26 @@ type Attempt struct {
 	Takeovers int
 }
 
+// Key returns an idempotency key for a call to another service, in the form of a
+// UUID. It is the same for every run of the message, in every release, and differs
+// for each scope, id and purpose. Give each call of a handler a purpose of its own,
+// such as "capture". The zero Attempt has the key "".
+func (a Attempt) Key(purpose string) string {
+	if a.ID == "" {
+		return ""
+	}
+	var input []byte
+	for _, part := range []string{a.Scope, a.ID, purpose} {
+		input = append(binary.BigEndian.AppendUint64(input, uint64(len(part))), part...)
+	}
+	sum := sha256.Sum256(input)
+	sum[6], sum[8] = sum[6]&0x0f|0x80, sum[8]&0x3f|0x80 // Version 8 and the variant, as in RFC 9562.
+	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
+}
+
 // AttemptFrom returns the attempt of the handler that was given ctx. Outside a
 // handler it returns the zero Attempt.
 func AttemptFrom(ctx context.Context) Attempt {
-	id, h := claim.AttemptFrom(ctx)
-	return Attempt{ID: id, Number: h.Attempts, Interrupted: h.Interrupted, Failures: h.Failures, Takeovers: h.Takeovers}
+	key, h := claim.AttemptFrom(ctx)
+	return Attempt{Scope: key.Scope, ID: key.ID, Number: h.Attempts, Interrupted: h.Interrupted, Failures: h.Failures, Takeovers: h.Takeovers}
 }

@@ -28,12 +28,13 @@ type Codec[T any] struct {
 // DoValue is Guard.Do for a function with a result. The result of the first
 // success is kept as JSON for the retention, and returned to every duplicate.
 //
-// A result that does not encode, or is over 1 MiB, goes to its own caller
-// only, and the id is still marked. Duplicates then get ErrNoResult along with
+// A result that does not encode, is over 1 MiB, or holds a struct with only
+// unexported fields goes to its own caller only,
+// and the id is still marked. Duplicates then get ErrNoResult along with
 // the outcome Duplicate: the one error after which to acknowledge.
 func DoValue[T any](ctx context.Context, g *Guard, id string, fn func(context.Context) (T, error), opts ...Option) (T, Outcome, error) {
 	return DoValueWith(ctx, g, id, Codec[T]{
-		Encode: func(v T) ([]byte, error) { return json.Marshal(v) },
+		Encode: func(v T) ([]byte, error) { return encodeJSON(v) },
 		Decode: func(data []byte) (v T, err error) { err = json.Unmarshal(data, &v); return v, err },
 	}, fn, opts...)
 }

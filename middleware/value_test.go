@@ -95,3 +95,76 @@ func TestKeptFormIsPinned(t *testing.T) {
 	assert.Equal(t, "ba7816bf8f01cfea414140de5dae2223", hex.EncodeToString(record.Kept.Fingerprint))
 	assert.Equal(t, "\x00onceward:empty", string(record.Kept.Result))
 }
+
+func TestFingerprintOfAnInterruptedRunIsKept(t *testing.T) {
+	ten, other := middleware.WithFingerprint([]byte("10 EUR")), middleware.WithFingerprint([]byte("99 EUR"))
+	for name, interrupt := range map[string]func(*testing.T, dedup.Store, *middleware.Guard){
+		"a panic": func(t *testing.T, _ dedup.Store, g *middleware.Guard) {
+			assert.Panics(t, func() { _, _ = g.Do(t.Context(), "m", func(context.Context) error { panic("oops") }, ten) })
+		},
+		"a crash": func(t *testing.T, store dedup.Store, _ *middleware.Guard) {
+			_ = do(t, testkit.Guard(t, failing(store, always, "complete"), middleware.Config{}), succeed, middleware.Unrecorded, ten)
+			time.Sleep(time.Minute)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(t *testing.T, store dedup.Store, g *middleware.Guard) {
+				interrupt(t, store, g)
+				for range 2 { // A plain failure in between changes nothing.
+					err := do(t, g, succeed, middleware.NotRun, other)
+					assert.ErrorIs(t, err, middleware.ErrFingerprint)
+					assert.True(t, middleware.IsPermanent(err))
+					_ = do(t, g, fail, middleware.Failed, ten)
+				}
+				_ = do(t, g, succeed, middleware.Handled, ten)
+			})
+		})
+	}
+}
+
+func TestCorrectedPayloadRunsAfterAPlainFailure(t *testing.T) {
+	simulate(t, func(t *testing.T, _ dedup.Store, g *middleware.Guard) {
+		_ = do(t, g, fail, middleware.Failed, middleware.WithFingerprint([]byte("-10 EUR")))
+		_ = do(t, g, succeed, middleware.Handled, middleware.WithFingerprint([]byte("10 EUR")))
+	})
+}
+
+// duplicateOf returns what the duplicate of a call with this result gets.
+func duplicateOf[T any](t *testing.T, result T) (got T, err error) {
+	g := testkit.Guard(t, memstore.New(), middleware.Config{})
+	for range 2 {
+		got, _, err = middleware.DoValue(t.Context(), g, "m", func(context.Context) (T, error) { return result, nil })
+	}
+	return got, err
+}
+
+func TestResultThatJSONDropsIsNotKept(t *testing.T) {
+	type receipt struct{ id string }
+	type order struct {
+		Receipts map[string]*receipt
+		Skipped  receipt `json:"-"`
+		Empty    struct{}
+		At       time.Time
+		cached   receipt
+	}
+	_, err := duplicateOf(t, receipt{"r-1"})
+	assert.ErrorIs(t, err, middleware.ErrNoResult)
+	_, err = duplicateOf(t, []order{{Receipts: map[string]*receipt{"a": {"r-1"}}}})
+	assert.ErrorIs(t, err, middleware.ErrNoResult)
+
+	at := time.Date(2026, 1, 2, 0, 0, 0, 0, time.UTC)
+	got, err := duplicateOf(t, order{Skipped: receipt{"r-1"}, cached: receipt{"r-1"}, At: at})
+	assert.NoError(t, err)
+	assert.Equal(t, order{At: at}, got)
+	_, err = duplicateOf(t, struct{}{})
+	assert.NoError(t, err)
+}
+
+// A change here makes a provider take a retry for a new request.
+func TestKeyIsPinned(t *testing.T) {
+	attempt := middleware.Attempt{Scope: "payments", ID: "order\r\n\xff17", Number: 3, Interrupted: true}
+	assert.Equal(t, "d9323863-7ec8-8db0-8111-380f1c950132", attempt.Key("capture"))
+	assert.NotEqual(t, attempt.Key("capture"), attempt.Key("refund"))
+	assert.NotEqual(t, middleware.Attempt{Scope: "a", ID: "bc"}.Key("d"), middleware.Attempt{Scope: "ab", ID: "c"}.Key("d"))
+	assert.Empty(t, middleware.AttemptFrom(t.Context()).Key("capture"))
+}

@@ -19,11 +19,15 @@ import (
 //	h1 <owner> <retention> <since> <attempts> <failures> <takeovers> <flags> <length of holder> <holder><note>
 //
 // A released claim has the form of a held one, with no owner. In a job's cursor,
-// which has flagCursor, the tick and a space come before the holder.
+// which has flagCursor, the tick and a space come before the holder. A fingerprint
+// follows the holder's name, in hex after fingerprintTag, where version 1 takes it for
+// a part of that name.
 const (
 	plainDone  = "1"
 	keptPrefix = "d1 "
 	heldPrefix = "h1 "
+
+	fingerprintTag = "\x00f="
 
 	flagInterrupted = 1
 	flagPermanent   = 2
@@ -51,6 +55,9 @@ func encode(r dedup.Record) string {
 		return keptPrefix + hex.EncodeToString(r.Kept.Fingerprint) + " " + string(r.Kept.Result)
 	}
 	h := r.History
+	if h.Fingerprint != "" {
+		r.Holder += fingerprintTag + hex.EncodeToString([]byte(h.Fingerprint))
+	}
 	var flags int64
 	if h.Interrupted {
 		flags |= flagInterrupted
@@ -150,6 +157,11 @@ func decodeHeld(s string) (dedup.Record, bool) {
 			Interrupted: flags&flagInterrupted != 0, Permanent: flags&flagPermanent != 0, Note: tail[holderLen:],
 			Cursor: cursor,
 		},
+	}
+	if i := strings.LastIndex(r.Holder, fingerprintTag); i >= 0 {
+		if fingerprint, err := hex.DecodeString(r.Holder[i+len(fingerprintTag):]); err == nil && len(fingerprint) > 0 {
+			r.Holder, r.History.Fingerprint = r.Holder[:i], string(fingerprint)
+		}
 	}
 	if r.Owner == "" {
 		r.State = dedup.Released

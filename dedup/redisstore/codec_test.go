@@ -24,6 +24,10 @@ var golden = map[string]dedup.Record{
 		State: dedup.Released, Holder: "a b", Since: time.UnixMilli(5), Retention: time.Second,
 		History: dedup.History{Attempts: 4, Failures: 2, Takeovers: 1, Interrupted: true, Permanent: true, Note: "card declined"},
 	},
+	"h1  1000 5 1 1 0 1 10 pod\x00f=00ffboom": {
+		State: dedup.Released, Holder: "pod", Since: time.UnixMilli(5), Retention: time.Second,
+		History: dedup.History{Attempts: 1, Failures: 1, Interrupted: true, Note: "boom", Fingerprint: "\x00\xff"},
+	},
 	"h1  1000 5 0 0 0 12 3 1798167600000000000 pod": {
 		State: dedup.Released, Holder: "pod", Since: time.UnixMilli(5), Retention: time.Second,
 		History: dedup.History{Cursor: dedup.Cursor{Tick: 1798167600000000000, Unfinished: true}},

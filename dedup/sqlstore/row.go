@@ -71,14 +71,18 @@ func scan(rows *sql.Rows, out *row) error {
 	return nil
 }
 
-// decodeStateAndFlags sets the state and what the flags say, and moves a cursor
-// out of r.Kept. It reports false for a form that this release does not know.
+// decodeStateAndFlags sets the state and what the flags say, and moves an unfinished
+// row's fingerprint and cursor out of r.Kept. It reports false for a form that this
+// release does not know.
 func decodeStateAndFlags(r *dedup.Record, state, flags int) bool {
 	if state < 1 || state >= len(states) || flags&^allFlags != 0 {
 		return false
 	}
 	r.State = states[state]
 	r.History.Interrupted, r.History.Permanent = flags&flagInterrupted != 0, flags&flagPermanent != 0
+	if r.State != dedup.Done {
+		r.History.Fingerprint, r.Kept.Fingerprint = string(r.Kept.Fingerprint), nil
+	}
 	if flags&flagCursor == 0 {
 		return flags&flagUnfinished == 0
 	}
@@ -93,7 +97,10 @@ func duration(ms int64) time.Duration {
 
 // writeArgs are those of the statements insert and update.
 func writeArgs(key dedup.Key, r dedup.Record) []any {
-	h, flags, result := r.History, 0, r.Kept.Result
+	h, flags, fingerprint, result := r.History, 0, r.Kept.Fingerprint, r.Kept.Result
+	if h.Fingerprint != "" && r.State != dedup.Done {
+		fingerprint = []byte(h.Fingerprint)
+	}
 	if h.Interrupted {
 		flags |= flagInterrupted
 	}
@@ -109,7 +116,7 @@ func writeArgs(key dedup.Key, r dedup.Record) []any {
 	}
 	return []any{
 		key.Scope, []byte(key.ID), rand.Int64(), slices.Index(states, r.State), r.Owner, []byte(r.Holder), max(0, r.Since.UnixMilli()),
-		h.Attempts, h.Failures, h.Takeovers, flags, []byte(h.Note), r.Kept.Fingerprint, result,
+		h.Attempts, h.Failures, h.Takeovers, flags, []byte(h.Note), fingerprint, result,
 		watchdog.Millis(r.Lease), watchdog.Millis(r.Lease + r.Retention),
 	}
 }

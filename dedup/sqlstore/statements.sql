@@ -10,29 +10,33 @@ FROM onceward_messages m LEFT JOIN onceward_renewals r ON r.owner = m.owner AND 
 WHERE m.scope = $1 AND m.id = $2;
 
 -- name: list
--- As load, for the ids after $2. It leaves out what a success kept, but not a cursor.
+-- As load, for the ids after $2. It leaves out what a success kept.
 SELECT m.scope, m.id, m.version, m.state, m.owner, m.holder, m.since, m.attempts, m.failures, m.takeovers, m.flags, m.note,
-  NULL, CASE WHEN m.state <> 3 THEN m.result END, m.lease_until, m.expires, COALESCE(r.lease_until, 0), COALESCE(r.expires, 0), {now}
+  CASE WHEN m.state <> 3 THEN m.fingerprint END, CASE WHEN m.state <> 3 THEN m.result END,
+  m.lease_until, m.expires, COALESCE(r.lease_until, 0), COALESCE(r.expires, 0), {now}
 FROM onceward_messages m LEFT JOIN onceward_renewals r ON r.owner = m.owner AND m.state = 1
 WHERE m.scope = $1 AND m.id > $2 ORDER BY m.id LIMIT 1000;
 
 -- name: load-many
 -- As list, for the given keys. It locks nothing, so no handler can hold it up.
 SELECT m.scope, m.id, m.version, m.state, m.owner, m.holder, m.since, m.attempts, m.failures, m.takeovers, m.flags, m.note,
-  NULL, CASE WHEN m.state <> 3 THEN m.result END, m.lease_until, m.expires, COALESCE(r.lease_until, 0), COALESCE(r.expires, 0), {now}
+  CASE WHEN m.state <> 3 THEN m.fingerprint END, CASE WHEN m.state <> 3 THEN m.result END,
+  m.lease_until, m.expires, COALESCE(r.lease_until, 0), COALESCE(r.expires, 0), {now}
 FROM (VALUES {rows ($1::text, $2::bytea)}) k JOIN onceward_messages m ON m.scope = k.column1 AND m.id = k.column2
 LEFT JOIN onceward_renewals r ON r.owner = m.owner AND m.state = 1;
 
 -- name: load-many mysql
 SELECT m.scope, m.id, m.version, m.state, m.owner, m.holder, m.since, m.attempts, m.failures, m.takeovers, m.flags, m.note,
-  NULL, CASE WHEN m.state <> 3 THEN m.result END, m.lease_until, m.expires, COALESCE(r.lease_until, 0), COALESCE(r.expires, 0), {now}
+  CASE WHEN m.state <> 3 THEN m.fingerprint END, CASE WHEN m.state <> 3 THEN m.result END,
+  m.lease_until, m.expires, COALESCE(r.lease_until, 0), COALESCE(r.expires, 0), {now}
 FROM onceward_messages m FORCE INDEX (PRIMARY) LEFT JOIN onceward_renewals r ON r.owner = m.owner AND m.state = 1
 WHERE (m.scope, m.id) IN ({rows ($1, $2)});
 
 -- name: load-many sqlite
 -- CROSS JOIN makes SQLite start from the keys.
 SELECT m.scope, m.id, m.version, m.state, m.owner, m.holder, m.since, m.attempts, m.failures, m.takeovers, m.flags, m.note,
-  NULL, CASE WHEN m.state <> 3 THEN m.result END, m.lease_until, m.expires, COALESCE(r.lease_until, 0), COALESCE(r.expires, 0), {now}
+  CASE WHEN m.state <> 3 THEN m.fingerprint END, CASE WHEN m.state <> 3 THEN m.result END,
+  m.lease_until, m.expires, COALESCE(r.lease_until, 0), COALESCE(r.expires, 0), {now}
 FROM (VALUES {rows ($1, $2)}) k CROSS JOIN onceward_messages m ON m.scope = k.column1 AND m.id = k.column2
 LEFT JOIN onceward_renewals r ON r.owner = m.owner AND m.state = 1;
 

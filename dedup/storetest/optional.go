@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"strings"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -15,6 +16,7 @@ var optionalChecks = map[string]func(suite){
 	"a record outlasts its backoff":             suite.backoffEnds,
 	"an expiry leaves the history asked for":    suite.ifExpired,
 	"a cursor is kept":                          suite.cursor,
+	"an interrupted run keeps its fingerprint":  suite.fingerprint,
 }
 
 func (s suite) releaseWithBackoff(c dedup.Claim, h dedup.History, backoff time.Duration) {
@@ -78,4 +80,19 @@ func (s suite) cursor() {
 		want = dedup.History{Cursor: cursor, Note: "1 2 3"}
 		s.release(c, want)
 	}
+}
+
+func (s suite) fingerprint() {
+	failed, died, next := s.owner("m"), s.brief("m"), s.owner("m")
+	failed.Fingerprint, died.Fingerprint, next.Fingerprint = "first", strings.Repeat("\x00\xff", 16), "third"
+	s.release(failed, s.claim(failed, dedup.Acquired).History)
+	assert.Equal(s, died.Fingerprint, s.claim(died, dedup.Acquired).History.Fingerprint)
+	require.NoError(s, s.renew(died))
+	h := s.await(next, dedup.Busy).History
+	assert.Equal(s, died.Fingerprint, h.Fingerprint)
+	s.release(next, h)
+	last := s.owner("m")
+	assert.Equal(s, died.Fingerprint, s.claim(last, dedup.Acquired).History.Fingerprint)
+	s.complete(last, dedup.Kept{})
+	assert.Empty(s, s.claim(s.owner("m"), dedup.Duplicate).Kept.Fingerprint)
 }

@@ -27,7 +27,7 @@ type Config struct {
 	// few times as long. Default 2 s.
 	Lease time.Duration
 	// Optional also checks the parts of the contract that a store may leave out:
-	// Release.Backoff, Claim.IfExpired and History.Cursor.
+	// Release.Backoff, Claim.IfExpired, History.Fingerprint and History.Cursor.
 	Optional bool
 }
 

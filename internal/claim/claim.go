@@ -9,7 +9,6 @@
 package claim
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -44,6 +43,9 @@ type Options struct {
 	// keeps to the rule for suspects, and is always awaited, even if its context
 	// ends on the way.
 	Supervised bool
+	// Interrupted says that the owner knows of an interrupted run, which the record
+	// may have forgotten.
+	Interrupted bool
 	// Pinned keeps what is unconfirmed about the id in memory until Unpin.
 	Pinned bool
 }
@@ -99,11 +101,13 @@ func (c *Claimer) Supervised() Options {
 func (c *Claimer) Claim(ctx context.Context, id string, opts Options) (_ *Run, kept dedup.Kept, err error) {
 	r := c.newRun(ctx, id, opts)
 	acquired, kept, err := r.enter()
-	if acquired {
+	switch {
+	case acquired && r.history.Interrupted && r.differsFrom(r.history.Fingerprint):
+		r.Abandon()
+		err = Permanent(r.named(interruptedFingerprintError{}))
+	case acquired:
 		return r, dedup.Kept{}, nil
-	}
-	ours, theirs := opts.Fingerprint, kept.Fingerprint
-	if len(ours) > 0 && len(theirs) > 0 && !bytes.Equal(ours, theirs) {
+	case r.differsFrom(string(kept.Fingerprint)):
 		err = Permanent(r.named(fmt.Errorf("%w: give each event an id of its own", ErrFingerprint)))
 	}
 	if err != nil {
@@ -112,6 +116,11 @@ func (c *Claimer) Claim(ctx context.Context, id string, opts Options) (_ *Run, k
 	}
 	r.observe(Event{Kind: EventOutcome, Outcome: Duplicate})
 	return nil, kept, nil
+}
+
+// differsFrom compares nothing unless both sides have a fingerprint.
+func (r *Run) differsFrom(fingerprint string) bool {
+	return r.claim.Fingerprint != "" && fingerprint != "" && r.claim.Fingerprint != fingerprint
 }
 
 // enter lines up with the copies of the message in this process. The first of

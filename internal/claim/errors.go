@@ -15,6 +15,16 @@ var (
 	ErrFingerprint = errors.New("this id has already succeeded with a different payload")
 )
 
+// interruptedFingerprintError is ErrFingerprint for an id that has not succeeded.
+type interruptedFingerprintError struct{}
+
+func (interruptedFingerprintError) Error() string {
+	return "a run of this id with a different payload was interrupted, and may have had its effect: " +
+		"give each event an id of its own, or check that effect and then run onceward forget"
+}
+
+func (interruptedFingerprintError) Unwrap() error { return ErrFingerprint }
+
 // BackoffError says that the message has failed or was postponed, here or
 // elsewhere, and is not yet to run again. It wraps lock.ErrBusy.
 type BackoffError struct {

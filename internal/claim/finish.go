@@ -90,6 +90,9 @@ func (r *Run) Release(history dedup.History, backoff time.Duration) {
 	r.settling.Store(true)
 	r.closeTx()
 	backoff = min(backoff, check.Century/2)
+	if !history.Interrupted { // After a plain failure, a corrected payload may run.
+		history.Fingerprint = ""
+	}
 	release := dedup.Release{Claim: r.claim, History: history, Backoff: backoff}
 	// The counts must outlast the pause also in a store that ignores Backoff.
 	release.Retention = max(release.Retention, 2*backoff)

@@ -45,13 +45,14 @@ type Run struct {
 func (c *Claimer) newRun(ctx context.Context, id string, opts Options) *Run {
 	return &Run{claimer: c, caller: ctx, opts: opts, claim: dedup.Claim{
 		Key: dedup.Key{Scope: c.cfg.Scope, ID: id}, Holder: c.cfg.Holder,
-		Lease: c.cfg.Lease, Retention: opts.Retention, RespectBackoff: opts.Supervised,
+		Lease: c.cfg.Lease, Retention: opts.Retention, RespectBackoff: opts.Supervised, Fingerprint: string(opts.Fingerprint),
 	}}
 }
 
 // hold starts renewing a claim that was sent at the given time.
 func (r *Run) hold(answer dedup.Answer, sent time.Time) {
 	r.history = answer.History
+	r.history.Interrupted = r.history.Interrupted || r.opts.Interrupted
 	r.ctx.run = r
 	r.ctx.Context, r.cancel = context.WithCancelCause(r.caller)
 	r.watchdog.Start((*leaseHolder)(r), sent, answer.Lease, 0)
@@ -170,13 +171,13 @@ func (c *handlerContext) Value(key any) any {
 	return c.Context.Value(key)
 }
 
-// AttemptFrom returns the id and the history of the handler that was given ctx,
+// AttemptFrom returns the key and the history of the handler that was given ctx,
 // or zero values.
-func AttemptFrom(ctx context.Context) (id string, history dedup.History) {
+func AttemptFrom(ctx context.Context) (dedup.Key, dedup.History) {
 	if r, ok := ctx.Value(runKey{}).(*Run); ok {
-		return r.claim.ID, r.history
+		return r.claim.Key, r.history
 	}
-	return "", dedup.History{}
+	return dedup.Key{}, dedup.History{}
 }
 
 // leaseHolder is a Run as its watchdog sees it.

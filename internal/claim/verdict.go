@@ -21,6 +21,8 @@ const (
 	Postponement
 	// Database is to blame for an outage or a conflict in the handler's transaction.
 	Database
+	// Downstream is to blame for a failure while the owner takes it to be away.
+	Downstream
 	// Message is the only blame that counts toward MaxAttempts.
 	Message
 )
@@ -32,15 +34,18 @@ type Verdict struct {
 	History dedup.History
 	// Err is the run's error. It also wraps lock.ErrLeaseLost if the lease was lost.
 	Err error
+
+	ending ending
 }
 
 // ending is what is known of how a run ended.
 type ending struct {
-	err       error
-	unused    bool // the handler never started
-	cancelled bool // by a shutdown, a rebalance or a lost lease
-	transient bool // the transaction met an outage or a conflict
-	cutShort  bool // by Timeout or a failed commit, so that some of its effect may stand
+	err         error
+	unused      bool // the handler never started
+	cancelled   bool // by a shutdown, a rebalance or a lost lease
+	transient   bool // the transaction met an outage or a conflict
+	breakerOpen bool // many other messages are failing too
+	cutShort    bool // by Timeout or a failed commit, so that some of its effect may stand
 }
 
 // verdict is the table in docs/architecture.md. h is the history as acquired.
@@ -59,6 +64,8 @@ func verdict(h dedup.History, e ending) Verdict {
 		blame = Postponement
 	} else if e.transient {
 		blame = Database
+	} else if e.breakerOpen {
+		blame = Downstream
 	}
 	if blame == Message {
 		h.Failures++
@@ -66,7 +73,7 @@ func verdict(h dedup.History, e ending) Verdict {
 	h.Permanent = blame == Message && IsPermanent(e.err)
 	h.Interrupted = h.Interrupted || e.cancelled || e.transient || e.cutShort || isUncertain(e.err)
 	h.Note = text.Note(e.err)
-	return Verdict{Blame: blame, History: h, Err: e.err}
+	return Verdict{Blame: blame, History: h, Err: e.err, ending: e}
 }
 
 // Judge takes the handler's error, or Succeed's. It rolls back the handler's
@@ -90,6 +97,12 @@ func (r *Run) Judge(err error) Verdict {
 		v.Err = fmt.Errorf("%w: %w", r.named(lost), err)
 	}
 	return v
+}
+
+// BlameDownstream revises a verdict of Judge, for an owner whose breaker is open.
+func (r *Run) BlameDownstream(v Verdict) Verdict {
+	v.ending.breakerOpen = true
+	return verdict(r.history, v.ending)
 }
 
 // Backoff returns how long every instance is to wait before the next run.

@@ -54,7 +54,7 @@ type Version1 struct{ dedup.Store }
 
 // Claim implements dedup.Store.
 func (v Version1) Claim(ctx context.Context, c dedup.Claim) (dedup.Answer, error) {
-	c.RespectBackoff, c.IfExpired = false, nil
+	c.RespectBackoff, c.IfExpired, c.Fingerprint = false, nil, ""
 	return v.Store.Claim(ctx, c)
 }
 

@@ -119,7 +119,7 @@ func TestLostReplies(t *testing.T) {
 		}
 		_ = do(t, g, id, func(ctx context.Context) error {
 			testkit.Recv(t, dropped)
-			assert.Equal(t, middleware.Attempt{ID: id, Number: 1}, middleware.AttemptFrom(ctx))
+			assert.Equal(t, middleware.Attempt{Scope: "test", ID: id, Number: 1}, middleware.AttemptFrom(ctx))
 			dropped = proxy.DropReply(id)
 			return nil
 		}, middleware.Handled)
