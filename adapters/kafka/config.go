@@ -7,6 +7,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/onceward/onceward/adapters"
+	"github.com/onceward/onceward/adapters/internal/ids"
 )
 
 // Config sets up a Handler. The zero value works.
@@ -16,8 +17,8 @@ type Config struct {
 	// producer chose, with Header or JSONField.
 	ID IDFunc
 	// Fingerprint, if set, returns the bytes that all copies of an id must share,
-	// such as Payload. A record that differs from the one that succeeded is a
-	// permanent failure instead of a duplicate. It makes each mark larger.
+	// such as Payload or CanonicalJSON. A record that differs from one that
+	// succeeded or was interrupted is a permanent failure. It makes each mark larger.
 	Fingerprint func(*sarama.ConsumerMessage) []byte
 	// Concurrency is how many handlers of one partition run at once. At 1, the
 	// default, they run in the partition's order. Above it they run in each
@@ -40,6 +41,12 @@ type Config struct {
 	// less up to half for jitter. It is kept in the store, so it holds for copies
 	// and across restarts. Defaults 200 ms and 1 min.
 	MinBackoff, MaxBackoff time.Duration
+	// BreakAfter turns the breaker on. When this many different records have failed
+	// with no success between them, the handler's downstream is taken to be away:
+	// failures stop counting, and one record at a time runs until one succeeds.
+	// That many bad records in a row look the same, so wrap their errors in
+	// middleware.Permanent. 2 to 65,536. Default 0: no breaker.
+	BreakAfter int
 	// DeadLetter takes the records that cannot be handled. Without it a permanent
 	// failure is held and any other is retried for ever, and the commit waits.
 	DeadLetter DeadLetterFunc
@@ -55,3 +62,8 @@ type Config struct {
 
 // Payload returns a record's value, for Config.Fingerprint.
 func Payload(m *sarama.ConsumerMessage) []byte { return m.Value }
+
+// CanonicalJSON is Payload for JSON that may be written in several ways. It ignores
+// the order of keys, spacing, escapes and a schema registry's prefix. Numbers keep
+// every digit, so 1.0 differs from 1. A value that is not JSON is compared as it is.
+func CanonicalJSON(m *sarama.ConsumerMessage) []byte { return ids.CanonicalJSON(m.Value) }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"strings"
 
 	"github.com/IBM/sarama"
 
@@ -22,20 +22,19 @@ type DeadLetterFunc func(context.Context, *sarama.ConsumerMessage, adapters.Fail
 func Drop(context.Context, *sarama.ConsumerMessage, adapters.Failure) error { return nil }
 
 // DeadLetterTopic sends records to a topic with their key, value and headers.
-// Headers named Onceward-* give the cause. Set the producer's RequiredAcks to
-// sarama.WaitForAll, or a broker's failure can lose a dead letter.
+// Headers named Onceward-* give the cause. A record that is too large for that is
+// stored in parts, which Redrive puts together again.
+//
+// Set the producer's RequiredAcks to sarama.WaitForAll, or a broker's failure can
+// lose a dead letter. Do not compact the topic, or a letter replaces those of its key.
 func DeadLetterTopic(producer sarama.SyncProducer, topic string) DeadLetterFunc {
 	return func(ctx context.Context, m *sarama.ConsumerMessage, f adapters.Failure) error {
 		if producer == nil || topic == m.Topic {
 			return errors.New("kafka: DeadLetterTopic needs a producer, and a topic other than the record's own")
 		}
-		offset, err := ctxutil.Await(ctx, func() (int64, error) {
-			_, offset, err := producer.SendMessage(deadLetter(topic, m, f))
-			return offset, err
+		err := deadletter.Send(neutral(m), deadletter.FailureHeaders(f, place(original(m))), func(part deadletter.Message) (string, error) {
+			return produce(ctx, producer, topic, 0, part)
 		})
-		if err == nil && offset < 0 {
-			err = errors.New("the broker gave no confirmation: set Producer.RequiredAcks to sarama.WaitForAll")
-		}
 		if err != nil {
 			return fmt.Errorf("kafka: topic %q: %w", topic, err)
 		}
@@ -43,23 +42,50 @@ func DeadLetterTopic(producer sarama.SyncProducer, topic string) DeadLetterFunc 
 	}
 }
 
-func deadLetter(topic string, m *sarama.ConsumerMessage, f adapters.Failure) *sarama.ProducerMessage {
-	// Only a broker's reply overwrites the offset. A nil key or value stays nil.
-	letter := &sarama.ProducerMessage{Topic: topic, Offset: -1}
-	if m.Key != nil {
-		letter.Key = sarama.ByteEncoder(m.Key)
-	}
-	if m.Value != nil {
-		letter.Value = sarama.ByteEncoder(m.Value)
-	}
-	ours := deadletter.FailureHeaders(f)
+// neutral returns a record in the form that all adapters share.
+func neutral(m *sarama.ConsumerMessage) deadletter.Message {
+	out := deadletter.Message{Key: m.Key, Value: m.Value}
 	for _, h := range m.Headers {
-		if h != nil && !slices.ContainsFunc(ours, func(our [2]string) bool { return our[0] == string(h.Key) }) {
-			letter.Headers = append(letter.Headers, *h)
+		if h != nil {
+			out.Headers = append(out.Headers, deadletter.Header{Name: string(h.Key), Value: h.Value})
 		}
 	}
-	for _, h := range ours {
-		letter.Headers = append(letter.Headers, sarama.RecordHeader{Key: []byte(h[0]), Value: []byte(h[1])})
+	return out
+}
+
+// produce returns the position at which the broker has stored m. Only a producer
+// with the manual partitioner looks at partition.
+func produce(ctx context.Context, producer sarama.SyncProducer, topic string, partition int32, m deadletter.Message) (string, error) {
+	// Only a broker's reply overwrites the offset. A nil key or value stays nil.
+	record := &sarama.ProducerMessage{Topic: topic, Partition: partition, Offset: -1}
+	if m.Key != nil {
+		record.Key = sarama.ByteEncoder(m.Key)
 	}
-	return letter
+	if m.Value != nil {
+		record.Value = sarama.ByteEncoder(m.Value)
+	}
+	for _, h := range m.Headers {
+		record.Headers = append(record.Headers, sarama.RecordHeader{Key: []byte(h.Name), Value: h.Value})
+	}
+	stored, err := ctxutil.Await(ctx, func() (at sarama.ConsumerMessage, err error) {
+		at.Topic = topic
+		at.Partition, at.Offset, err = producer.SendMessage(record)
+		return at, err
+	})
+	switch {
+	case isTooLarge(err):
+		return "", fmt.Errorf("%w: %w", deadletter.ErrTooLarge, err)
+	case err != nil:
+		return "", err
+	case stored.Offset < 0:
+		return "", errors.New("the broker gave no confirmation: set Producer.RequiredAcks to sarama.WaitForAll")
+	}
+	return position(&stored), nil
+}
+
+// isTooLarge knows the broker's refusals, and sarama's own, which has only its text.
+func isTooLarge(err error) bool {
+	refusal, refused := errors.AsType[sarama.ConfigurationError](err)
+	return refused && strings.Contains(string(refusal), "Producer.MaxMessageBytes") ||
+		errors.Is(err, sarama.ErrMessageSizeTooLarge) || errors.Is(err, sarama.ErrMessageSetSizeTooLarge)
 }

@@ -30,9 +30,10 @@ func NewHandler(guard *middleware.Guard, handle func(context.Context, *sarama.Co
 	}
 	policy, err := delivery.New(delivery.Config[*sarama.ConsumerMessage]{
 		Guard: guard, Handle: handle, Position: position, Place: place,
+		Original: original, InterruptedIn: interruptedIn,
 		ID: cfg.ID, Fingerprint: cfg.Fingerprint, DeadLetter: cfg.DeadLetter,
 		Concurrency: cfg.Concurrency, MaxPending: cfg.MaxPending, MaxPendingBytes: cfg.MaxPendingBytes, MaxAttempts: cfg.MaxAttempts,
-		MinBackoff: cfg.MinBackoff, MaxBackoff: cfg.MaxBackoff, Grace: cfg.Grace,
+		MinBackoff: cfg.MinBackoff, MaxBackoff: cfg.MaxBackoff, Grace: cfg.Grace, BreakAfter: cfg.BreakAfter,
 		Observer: cfg.Observer, Logger: cfg.Logger,
 	})
 	if err != nil {

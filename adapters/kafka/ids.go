@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"strconv"
+	"strings"
 
 	"github.com/IBM/sarama"
 
@@ -13,26 +14,44 @@ import (
 type IDFunc func(*sarama.ConsumerMessage) (string, error)
 
 // DefaultID is "topic/partition/offset/timestamp in ms". The timestamp keeps a
-// recreated topic from passing for the old one.
+// recreated topic from passing for the old one. A dead letter that is sent back to
+// its topic has the id that it had the first time.
 func DefaultID() IDFunc {
-	return func(m *sarama.ConsumerMessage) (string, error) { return place(m), nil }
+	return func(m *sarama.ConsumerMessage) (string, error) { return place(original(m)), nil }
 }
 
 // Header reads the id from a header, whose name is case-sensitive.
 func Header(name string) IDFunc {
 	return func(m *sarama.ConsumerMessage) (string, error) {
-		var values []string
-		for _, h := range m.Headers {
-			if h != nil && string(h.Key) == name {
-				values = append(values, string(h.Value))
-			}
-		}
-		return ids.Header(name, values)
+		return ids.Header(name, headerValues(m, func(key string) bool { return key == name }))
 	}
 }
 
-// JSONField reads the id from a string or a number in a JSON value. The path is
-// in gjson's syntax, such as "event.id".
+// HeaderAnyCase is Header for producers that differ in the letter case of its name.
+func HeaderAnyCase(name string) IDFunc {
+	return func(m *sarama.ConsumerMessage) (string, error) { return ids.Header(name, anyCase(m, name)) }
+}
+
+// CloudEvent makes the id of a CloudEvent's source and id. Binary mode, with its
+// ce_ headers, and structured JSON give the same.
+func CloudEvent() IDFunc {
+	return func(m *sarama.ConsumerMessage) (string, error) {
+		return ids.CloudEvent(func(name string) []string { return anyCase(m, name) }, "ce_", m.Value)
+	}
+}
+
+// Topic is the record's topic, as a part for Join. Alone it would make all of a
+// topic's records copies of the first.
+func Topic() IDFunc {
+	return func(m *sarama.ConsumerMessage) (string, error) { return m.Topic, nil }
+}
+
+// Join makes one id of several parts, each of which is required. Use it where an id
+// is unique only within a topic or a tenant: Join(Topic(), Header("id")).
+func Join(parts ...IDFunc) IDFunc { return ids.Join(parts) }
+
+// JSONField reads the id from a string or a number in a JSON value, which may
+// have a schema registry's prefix. The path is in gjson's syntax, such as "event.id".
 func JSONField(path string) IDFunc {
 	return func(m *sarama.ConsumerMessage) (string, error) { return ids.JSONField(m.Value, path) }
 }
@@ -48,10 +67,24 @@ func FirstOf(sources ...IDFunc) IDFunc {
 	return ids.FirstOf(sources)
 }
 
+func anyCase(m *sarama.ConsumerMessage, name string) []string {
+	return headerValues(m, func(key string) bool { return strings.EqualFold(key, name) })
+}
+
+func headerValues(m *sarama.ConsumerMessage, match func(key string) bool) (values []string) {
+	for _, h := range m.Headers {
+		if h != nil && match(string(h.Key)) {
+			values = append(values, string(h.Value))
+		}
+	}
+	return values
+}
+
 func position(m *sarama.ConsumerMessage) string {
 	return m.Topic + "/" + strconv.Itoa(int(m.Partition)) + "/" + strconv.FormatInt(m.Offset, 10)
 }
 
+// place is position with the timestamp, so that it names one record for good.
 func place(m *sarama.ConsumerMessage) string {
 	return position(m) + "/" + strconv.FormatInt(max(0, m.Timestamp.UnixMilli()), 10)
 }

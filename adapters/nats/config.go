@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/onceward/onceward/adapters"
+	"github.com/onceward/onceward/adapters/internal/ids"
 )
 
 // Config sets up a Handler. The zero value works.
@@ -16,8 +17,8 @@ type Config struct {
 	// ID says which messages are copies of each other. Default DefaultID.
 	ID IDFunc
 	// Fingerprint, if set, returns the bytes that all copies of an id must share,
-	// such as Payload. A message that differs from the one that succeeded is a
-	// permanent failure instead of a duplicate. It makes each mark larger.
+	// such as Payload or CanonicalJSON. A message that differs from one that
+	// succeeded or was interrupted is a permanent failure. It makes each mark larger.
 	Fingerprint func(jetstream.Msg) []byte
 	// Concurrency is how many handlers run at once. Default 1. Only a consumer
 	// with MaxAckPending 1 keeps the stream's order.
@@ -34,6 +35,12 @@ type Config struct {
 	// less up to half for jitter. It is kept in the store, so it holds for copies
 	// and across restarts. Defaults 200 ms and 1 min.
 	MinBackoff, MaxBackoff time.Duration
+	// BreakAfter turns the breaker on. When this many different messages have failed
+	// with no success between them, the handler's downstream is taken to be away:
+	// failures stop counting, and one message at a time runs until one succeeds.
+	// That many bad messages in a row look the same, so wrap their errors in
+	// middleware.Permanent. 2 to 65,536. Default 0: no breaker.
+	BreakAfter int
 	// DeadLetter takes the messages that cannot be handled. Without it a
 	// permanent failure is held and any other is retried for ever.
 	DeadLetter DeadLetterFunc
@@ -53,6 +60,11 @@ type Config struct {
 
 // Payload returns a message's data, for Config.Fingerprint.
 func Payload(m jetstream.Msg) []byte { return m.Data() }
+
+// CanonicalJSON is Payload for JSON that may be written in several ways. It ignores
+// the order of keys, spacing, escapes and a schema registry's prefix. Numbers keep
+// every digit, so 1.0 differs from 1. Data that is not JSON is compared as it is.
+func CanonicalJSON(m jetstream.Msg) []byte { return ids.CanonicalJSON(m.Data()) }
 
 // checkConsumer refuses a consumer on which a message could be lost.
 func (c Config) checkConsumer(consumer jetstream.ConsumerConfig) error {

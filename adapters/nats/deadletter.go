@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -24,27 +22,40 @@ func Drop(context.Context, jetstream.Msg, adapters.Failure) error { return nil }
 
 // DeadLetterSubject publishes messages, with their payload and headers, to a
 // subject that a stream stores. Headers named Onceward-* give the cause. A header
-// Nats-X becomes Onceward-Nats-X, so that the server does not act on it.
+// Nats-X becomes Onceward-Nats-X, so that the server does not act on it. A message
+// that is too large for all that is stored in parts, which Redrive puts together.
+//
+// If js is a jetstream.JetStream, a stream that would discard the letter for lack
+// of a consumer is refused.
 func DeadLetterSubject(js jetstream.Publisher, subject string) DeadLetterFunc {
+	p := &publisher{js: js}
 	return func(ctx context.Context, m jetstream.Msg, f adapters.Failure) error {
 		if js == nil || subject == m.Subject() {
 			return errors.New("nats: DeadLetterSubject needs a JetStream, and a subject other than the message's own")
 		}
-		letter := &nats.Msg{Subject: subject, Data: m.Data(), Header: nats.Header{}}
-		for name, values := range m.Headers() {
-			if strings.HasPrefix(strings.ToLower(name), "nats-") {
-				letter.Header["Onceward-"+name] = slices.Clone(values)
-			} else if letter.Header[name] == nil {
-				letter.Header[name] = slices.Clone(values)
-			}
+		var origin string
+		if _, err := m.Metadata(); err == nil {
+			origin = place(original(m))
 		}
-		letter.Header.Set("Onceward-Subject", m.Subject())
-		for _, h := range deadletter.FailureHeaders(f) {
-			letter.Header.Set(h[0], h[1])
-		}
-		if _, err := js.PublishMsg(ctx, letter); err != nil {
+		failure := append(deadletter.FailureHeaders(f, origin), deadletter.Header{Name: deadletter.SubjectHeader, Value: []byte(m.Subject())})
+		err := deadletter.Send(neutral(m.Data(), letterHeaders(m.Headers())), failure, func(part deadletter.Message) (string, error) {
+			return p.publish(ctx, subject, part)
+		})
+		if err != nil {
 			return fmt.Errorf("nats: subject %q, which a stream must store: %w", subject, err)
 		}
 		return nil
 	}
+}
+
+// letterHeaders renames the headers that cannot be published as they are. They
+// replace any that an earlier letter has left under the same names.
+func letterHeaders(headers nats.Header) nats.Header {
+	renamed := nats.Header{}
+	for name, values := range headers {
+		if other := letterName(name); other != name || renamed[name] == nil {
+			renamed[other] = values
+		}
+	}
+	return renamed
 }

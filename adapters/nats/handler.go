@@ -43,9 +43,10 @@ func NewHandler(ctx context.Context, consumer jetstream.Consumer, guard *middlew
 	}
 	policy, err := delivery.New(delivery.Config[jetstream.Msg]{
 		Guard: guard, Handle: withAckOverride(handle), Position: position, Place: place,
+		Original: original, InterruptedIn: interruptedIn,
 		ID: cfg.ID, Fingerprint: cfg.Fingerprint, DeadLetter: cfg.DeadLetter,
 		Concurrency: cfg.Concurrency, MaxPending: cfg.MaxPending, MaxAttempts: cfg.MaxAttempts,
-		MinBackoff: cfg.MinBackoff, MaxBackoff: cfg.MaxBackoff, Grace: cfg.Grace,
+		MinBackoff: cfg.MinBackoff, MaxBackoff: cfg.MaxBackoff, Grace: cfg.Grace, BreakAfter: cfg.BreakAfter,
 		Observer: cfg.Observer, Logger: cfg.Logger,
 	})
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/onceward/onceward/adapters"
 	"github.com/onceward/onceward/internal/backoff"
 	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/middleware"
@@ -37,6 +39,9 @@ func Run(ctx context.Context, consumer jetstream.Consumer, guard *middleware.Gua
 func (h *Handler) Run(ctx context.Context) error {
 	if len(h.settings.PriorityGroups) > 0 {
 		return errors.New("nats: Run cannot choose among the consumer's priority groups: fetch yourself, and call Process")
+	}
+	if h.settings.DeliverSubject != "" {
+		return fmt.Errorf("nats: consumer %q is a push consumer, and Run pulls: create one with no DeliverSubject", h.settings.Name)
 	}
 	ctx, stop := context.WithCancel(ctx)
 	work, cancel := ctxutil.Graceful(ctx, h.policy.Grace)
@@ -83,17 +88,33 @@ func (p *puller) loop(ctx context.Context) error {
 			failures, missing = 0, 0
 			continue
 		}
-		_, state := p.info(ctx)
+		info, state := p.info(ctx)
 		if errors.Is(state, jetstream.ErrConsumerNotFound) || errors.Is(state, jetstream.ErrStreamNotFound) {
 			missing++ // A server that is still starting may say so once.
 		}
 		if missing == 3 || errors.Is(state, nats.ErrConnectionClosed) {
 			return state
 		}
+		if state == nil {
+			err = explain(err, info)
+		}
+		p.policy.Observe(adapters.Event{Kind: adapters.EventBrokerError, Stuck: adapters.Stuck{Err: err}})
 		p.policy.Logger.WarnContext(ctx, "onceward: fetching failed and will be retried", "consumer", p.settings.Name, "error", err)
 		ctxutil.Sleep(ctx, refetch.Delay(failures))
 		failures++
 	}
+}
+
+// explain names the likely cause of a fetch's error that gives none. nats.go takes
+// a message with no payload and a header named Status for a notice from the server,
+// and reports only its Description header. It never hands that message over.
+func explain(err error, info *jetstream.ConsumerInfo) error {
+	_, known := errors.AsType[jetstream.JetStreamError](err)
+	if known || !strings.HasPrefix(err.Error(), "nats: ") || info.NumAckPending == 0 {
+		return err
+	}
+	return fmt.Errorf("if this repeats, one of the messages %s/%d to %d has no payload and a header named Status, which nats.go cannot deliver: "+
+		"delete it from the stream, and have its producer rename the header: %w", info.Stream, info.AckFloor.Stream+1, info.Delivered.Stream, err)
 }
 
 // awaitRoom returns how many messages to ask for.

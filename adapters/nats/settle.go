@@ -32,7 +32,7 @@ func (h *Handler) settle(ctx, work context.Context, m jetstream.Msg, workerFreed
 	}
 	stopHeartbeat := h.startHeartbeat(m)
 	defer stopHeartbeat()
-	job := h.policy.NewJob(&message{Msg: m})
+	job := h.policy.NewJob(&message{Msg: withOriginalHeaders(m)})
 	job.Last = h.settings.MaxDeliver > 0 && meta.NumDelivered >= uint64(h.settings.MaxDeliver)
 
 	var step delivery.Step

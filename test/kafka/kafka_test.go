@@ -120,7 +120,7 @@ func deadHolder(r *rig) {
 	dead.Lease = time.Second // Its last renewal.
 	_, err = r.store.Renew(r.Context(), dead)
 	require.NoError(r, err)
-	assert.Equal(r, middleware.Attempt{ID: "m", Number: 2, Interrupted: true, Takeovers: 1}, testkit.Recv(r, attempts))
+	assert.Equal(r, middleware.Attempt{Scope: r.topic, ID: "m", Number: 2, Interrupted: true, Takeovers: 1}, testkit.Recv(r, attempts))
 	r.awaitCommit(0, 1)
 	assert.Empty(r, m.Stuck())
 }
@@ -260,6 +260,8 @@ func deadLetterRoundTrip(r *rig) {
 		back.Headers = append(back.Headers, *h)
 	}
 	assert.Equal(r, "k", string(letter.Key))
+	assert.Regexp(r, "^"+r.topic+`/0/0/\d{13}$`, headers["Onceward-Origin"])
+	delete(headers, "Onceward-Origin")
 	assert.Equal(r, map[string]string{
 		"id": "k:bad", "Onceward-Scope": r.topic, "Onceward-Id": "k:bad", "Onceward-Position": r.topic + "/0/0",
 		"Onceward-Attempts": "3", "Onceward-Interrupted": "false", "Onceward-Cause": `card\ndeclined`,
@@ -406,7 +408,7 @@ func shutdown(r *rig) {
 	})
 	r.awaitCommit(0, 2)
 	r.awaitCommit(1, 1)
-	assert.ElementsMatch(r, []middleware.Attempt{{ID: "not taken", Number: 1}, {ID: "hangs", Number: 2, Interrupted: true}}, attempts.All())
+	assert.ElementsMatch(r, []middleware.Attempt{{Scope: r.topic, ID: "not taken", Number: 1}, {Scope: r.topic, ID: "hangs", Number: 2, Interrupted: true}}, attempts.All())
 }
 
 type usersLoop struct{ *kafka.Handler }

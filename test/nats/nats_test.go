@@ -54,7 +54,7 @@ func TestBusyCopyWaitsWithoutAWorkerOrADelivery(t *testing.T) {
 	dead.Lease = 4 * time.Second // Its last renewal.
 	_, err = r.store.Renew(t.Context(), dead)
 	require.NoError(t, err)
-	assert.Equal(t, middleware.Attempt{ID: "m", Number: 2, Interrupted: true, Takeovers: 1}, testkit.Recv(t, attempts))
+	assert.Equal(t, middleware.Attempt{Scope: "test", ID: "m", Number: 2, Interrupted: true, Takeovers: 1}, testkit.Recv(t, attempts))
 	r.awaitAcked(2)
 	assert.EqualValues(t, 2, r.deliveries())
 }
@@ -114,7 +114,7 @@ func TestCancelledRunIsNoFailure(t *testing.T) {
 	r := newRig(t, jetstream.ConsumerConfig{AckWait: 2 * time.Second})
 	attempts := make(chan middleware.Attempt, 1)
 	r.send("m")
-	for _, want := range []middleware.Attempt{{ID: "m", Number: 1}, {ID: "m", Number: 2, Interrupted: true}} {
+	for _, want := range []middleware.Attempt{{Scope: "test", ID: "m", Number: 1}, {Scope: "test", ID: "m", Number: 2, Interrupted: true}} {
 		w := r.start(nats.Config{Grace: time.Millisecond, MaxAttempts: 1, DeadLetter: nats.Drop}, func(ctx context.Context, _ jetstream.Msg) error {
 			attempts <- middleware.AttemptFrom(ctx)
 			<-ctx.Done()
@@ -141,8 +141,11 @@ func TestDeadLetterRunsWhenSentBack(t *testing.T) {
 	letter, err := r.stream.GetLastMsgForSubject(t.Context(), "dead")
 	require.NoError(t, err)
 	assert.Equal(t, "x", string(letter.Data))
+	first, err := r.stream.GetMsg(t.Context(), 1)
+	require.NoError(t, err)
 	assert.Equal(t, natsgo.Header{
 		"id": {"m"}, "Onceward-Nats-Msg-Id": {"n"}, "Onceward-Subject": {"work"}, "Onceward-Scope": {"test"}, "Onceward-Id": {"m"},
+		"Onceward-Origin":   {fmt.Sprint("S/seq/1/", first.Time.UnixNano())},
 		"Onceward-Position": {"S/1"}, "Onceward-Attempts": {"3"}, "Onceward-Interrupted": {"false"}, "Onceward-Cause": {"boom"},
 	}, letter.Header)
 
@@ -195,7 +198,7 @@ func TestHandlersOwnAnswersWaitForTheMark(t *testing.T) {
 		return nil
 	})
 	r.awaitAcked(1)
-	assert.Equal(t, []middleware.Attempt{{ID: "m", Number: 4, Failures: 2}}, attempts.All()[3:])
+	assert.Equal(t, []middleware.Attempt{{Scope: "test", ID: "m", Number: 4, Failures: 2}}, attempts.All()[3:])
 }
 
 func TestMessagesWithoutAUsableIDAreHeld(t *testing.T) {

@@ -176,7 +176,7 @@ func TestLostLeaseIsNoFailure(t *testing.T) {
 		})
 		assert.True(r, r.deliver(r.instance(config{MaxAttempts: 1}, func(ctx context.Context, _ string) error {
 			if attempt := middleware.AttemptFrom(ctx); attempt.Number == 4 {
-				assert.Equal(r, middleware.Attempt{ID: "m", Number: 4, Interrupted: true}, attempt)
+				assert.Equal(r, middleware.Attempt{Scope: "test", ID: "m", Number: 4, Interrupted: true}, attempt)
 				return nil
 			}
 			<-ctx.Done()
@@ -354,5 +354,18 @@ func TestDeadLetteredKillerDoesNotRunWhenItIsDeliveredAgain(t *testing.T) {
 		assert.Equal(r, []int{0, 1}, []int{r.runs.Len(), r.letters.Len()})
 		assert.True(r, r.deliver(r.instance(config{MaxAttempts: 1}, succeed), "m#sent back", time.Hour))
 		assert.Equal(r, 1, r.runs.Len())
+	})
+}
+
+func TestReturnedLetterIsInterruptedAfterItsRecordHasExpired(t *testing.T) {
+	simulate(t, func(r *rig) {
+		told := map[string]bool{}
+		policy := r.instance(config{InterruptedIn: func(m string) string { return m }}, func(ctx context.Context, m string) error {
+			told[m] = middleware.AttemptFrom(ctx).Interrupted
+			return nil
+		})
+		r.deliver(policy, "test", time.Hour)
+		r.deliver(policy, "another scope", time.Hour)
+		assert.Equal(r, map[string]bool{"test": true, "another scope": false}, told)
 	})
 }

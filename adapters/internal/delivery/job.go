@@ -48,6 +48,7 @@ type Job[M any] struct {
 	policy      *Policy[M]
 	id          string
 	fingerprint []byte
+	interrupted bool   // it is a dead letter that was interrupted, and sent back
 	idErr       error  // why there is no usable id
 	standInID   string // what it is claimed under if its own id is unusable or taken
 
@@ -61,8 +62,9 @@ type Job[M any] struct {
 
 // NewJob reads the message's id and fingerprint.
 func (p *Policy[M]) NewJob(m M) *Job[M] {
-	j := &Job[M]{Msg: m, policy: p}
+	j := &Job[M]{Msg: m, policy: p, interrupted: p.InterruptedIn != nil && p.InterruptedIn(m) == p.claimer.Scope()}
 	err := claim.Protect(func() (err error) {
+		m := p.Original(m)
 		if j.id, err = p.ID(m); err != nil {
 			return err
 		}

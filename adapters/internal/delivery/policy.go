@@ -26,12 +26,18 @@ type Config[M any] struct {
 	// Position names a message for people. Place names it for the store, and
 	// differs between a topic or stream and its successor of the same name.
 	Position, Place func(M) string
+	// Original, if set, returns a dead letter that was sent back as it was first
+	// delivered, and any other message as it is. Ids are read from that.
+	Original func(M) M
+	// InterruptedIn, if set, returns the scope in which such a letter had been
+	// interrupted, or "". Its record may have expired since.
+	InterruptedIn func(M) string
 
 	ID          func(M) (string, error)
 	Fingerprint func(M) []byte
 	DeadLetter  func(context.Context, M, adapters.Failure) error
 
-	Concurrency, MaxPending, MaxAttempts int
+	Concurrency, MaxPending, MaxAttempts, BreakAfter int
 	// MaxPendingBytes is for the partition runner.
 	MaxPendingBytes               int
 	MinBackoff, MaxBackoff, Grace time.Duration
@@ -47,6 +53,7 @@ type Policy[M any] struct {
 	options claim.Options
 	retry   backoff.Policy
 	prober  prober
+	breaker breaker
 	stuck   stuckTracker
 }
 
@@ -75,6 +82,12 @@ func New[M any](c Config[M]) (*Policy[M], error) {
 	if err == nil && c.MaxPending < c.Concurrency {
 		err = fmt.Errorf("MaxPending is %d: give at least the Concurrency of %d", c.MaxPending, c.Concurrency)
 	}
+	if c.BreakAfter < 0 || c.BreakAfter == 1 || c.BreakAfter > 1<<16 {
+		err = errors.Join(err, fmt.Errorf("BreakAfter is %d: give 2 to 65536, or 0 for no breaker", c.BreakAfter))
+	}
+	if c.Original == nil {
+		c.Original = func(m M) M { return m }
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -83,8 +96,9 @@ func New[M any](c Config[M]) (*Policy[M], error) {
 	options.Pinned = true
 	return &Policy[M]{
 		Config: c, claimer: claimer, options: options,
-		retry: backoff.Policy{Min: c.MinBackoff, Max: c.MaxBackoff},
-		stuck: stuckTracker{scope: claimer.Scope(), observer: c.Observer, logger: c.Logger, entries: map[string]*entry{}},
+		retry:   backoff.Policy{Min: c.MinBackoff, Max: c.MaxBackoff},
+		breaker: breaker{after: c.BreakAfter},
+		stuck:   stuckTracker{scope: claimer.Scope(), observer: c.Observer, logger: c.Logger, entries: map[string]*entry{}},
 	}, nil
 }
 

@@ -27,6 +27,7 @@ type Try[M any] struct {
 	verdict   claim.Verdict
 	cause     error // set if the message is given up
 	abandoned bool
+	probe     bool // it is the one try that an open breaker lets through
 	step      Step
 }
 
@@ -42,6 +43,11 @@ func (j *Job[M]) Claim(ctx context.Context) *Try[M] {
 		return t
 	case time.Since(j.suspectSeen) < heldPause.Max && p.claimer.SuspectRunning():
 		t.step = j.pause(adapters.Suspect, waitPause, nil)
+		return t
+	}
+	var allowed bool
+	if allowed, t.probe = p.breaker.enter(); !allowed {
+		t.step = j.pause(adapters.BreakerOpen, waitPause, nil)
 		return t
 	}
 
@@ -69,12 +75,13 @@ func (j *Job[M]) Claim(ctx context.Context) *Try[M] {
 // under its place in the log instead, so that an operator can skip it.
 func (t *Try[M]) useStandInID(cause error) {
 	j := t.job
-	j.standInID = "invalid/" + j.policy.Place(j.Msg)
+	j.standInID = "invalid/" + j.policy.Place(j.policy.Original(j.Msg))
 	t.id, t.cause = j.standInID, cause
 }
 
 func (t *Try[M]) claim() (err error) {
 	opts := t.job.policy.options
+	opts.Interrupted = t.job.interrupted
 	if t.cause == nil {
 		opts.Fingerprint = t.job.fingerprint
 	}
@@ -143,16 +150,24 @@ func (t *Try[M]) Handle() (succeeded bool) {
 // Record stores the handler's success or failure. It reports whether the message
 // is given up instead, in which case Finish may wait for a dead letter's destination.
 func (t *Try[M]) Record() (givenUp bool) {
+	j, p := t.job, t.job.policy
+	if t.probe {
+		defer p.breaker.endProbe(t.started)
+	}
 	if !t.started {
 		return t.run != nil
 	}
 	if t.err == nil {
 		if _, t.err = t.run.Succeed(); t.err == nil {
 			t.run = nil
+			p.breakerSawSuccess()
 			return false
 		}
 	}
-	j, p, v := t.job, t.job.policy, t.run.Judge(t.err)
+	v := t.run.Judge(t.err)
+	if v.Blame == claim.Message && !v.History.Permanent && p.breakerSawFailure(t.id, v.Err) {
+		v = t.run.BlameDownstream(v)
+	}
 	if v.Blame == claim.Message && (p.exhausted(v.History) || j.Last && p.DeadLetter != nil) {
 		t.verdict, t.cause = v, v.Err
 		return true
@@ -166,6 +181,8 @@ func (t *Try[M]) Record() (givenUp bool) {
 		t.step = Step{Reason: adapters.Failing, Delay: delay, Err: err, Requeue: true}
 	case claim.Postponement:
 		t.step = Step{Reason: adapters.Postponed, Delay: max(delay, time.Millisecond), Err: err, Requeue: true}
+	case claim.Downstream:
+		t.step = j.pause(adapters.BreakerOpen, waitPause, err)
 	default:
 		t.step = j.pause(adapters.Unavailable, waitPause, err)
 	}

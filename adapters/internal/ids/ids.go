@@ -6,48 +6,23 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/tidwall/gjson"
 )
 
 // Header returns the id from all the values of a header.
 func Header(name string, values []string) (string, error) {
 	switch {
 	case len(values) == 0:
-		return "", fmt.Errorf("there is no header %q", name)
+		return "", fmt.Errorf("there is no header %q: have the producer set it, or add another source with FirstOf", name)
 	case slices.ContainsFunc(values, func(v string) bool { return v != values[0] }):
 		return "", fmt.Errorf("the header %q is repeated with different values", name)
 	case values[0] == "":
 		return "", fmt.Errorf("the header %q is empty", name)
 	}
 	return values[0], nil
-}
-
-// JSONField returns a string's content, or a number as it is written.
-func JSONField(payload []byte, path string) (string, error) {
-	if !json.Valid(payload) { // gjson would read what it could of a broken one.
-		return "", errors.New("the payload is not JSON")
-	}
-	field := gjson.GetBytes(payload, path)
-	switch {
-	case !field.Exists():
-		return "", fmt.Errorf("the payload has no field %q", path)
-	case field.Type == gjson.Number:
-		return field.Raw, nil // As a float, large ids would collide.
-	case field.Type != gjson.String:
-		return "", fmt.Errorf("the field %q is neither a string nor a number", path)
-	case field.Str == "":
-		return "", fmt.Errorf("the field %q is empty", path)
-	case strings.Contains(field.Str, "\uFFFD") && strings.Contains(strings.ToLower(field.Raw), `\ud`):
-		// All unpaired surrogates decode to the same character.
-		return "", fmt.Errorf("the field %q has an unpaired surrogate", path)
-	}
-	return field.Str, nil
 }
 
 // ContentHash returns SHA-256, in hex, of the length of about as 8 big-endian
@@ -76,4 +51,35 @@ func FirstOf[M any, F ~func(M) (string, error)](sources []F) F {
 		}
 		return "", errors.Join(errs...)
 	}
+}
+
+// Join returns an id made of all the parts' ids.
+func Join[M any, F ~func(M) (string, error)](parts []F) F {
+	return func(m M) (string, error) {
+		if len(parts) == 0 {
+			return "", errors.New("the Join has no parts: give it at least one")
+		}
+		values := make([]string, len(parts))
+		for i, part := range parts {
+			value, err := part(m)
+			if err == nil && value == "" {
+				err = errors.New("it is empty")
+			}
+			if err != nil {
+				return "", fmt.Errorf("part %d of the id: %w", i+1, err)
+			}
+			values[i] = value
+		}
+		return joinParts(values), nil
+	}
+}
+
+var partEscaper = strings.NewReplacer("%", "%25", "/", "%2F")
+
+// joinParts escapes the separator, so that no two lists of parts give one id.
+func joinParts(parts []string) string {
+	for i, part := range parts {
+		parts[i] = partEscaper.Replace(part)
+	}
+	return strings.Join(parts, "/")
 }

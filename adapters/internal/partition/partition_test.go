@@ -143,7 +143,7 @@ func TestRecordClaimedEarlyOutlastsAnOutageDuringTheMarkBeforeIt(t *testing.T) {
 		})
 		r.consume(2, config{MaxAttempts: 1}, succeed)
 		assert.Equal(r, 2, r.stopAfter(100*time.Second))
-		assert.Equal(r, []middleware.Attempt{{ID: "0", Number: 1}, {ID: "1", Number: 1}}, r.runs.All())
+		assert.Equal(r, []middleware.Attempt{{Scope: "test", ID: "0", Number: 1}, {Scope: "test", ID: "1", Number: 1}}, r.runs.All())
 	})
 }
 
@@ -178,7 +178,7 @@ func TestOrderHoldsAfterAFailedCommit(t *testing.T) {
 		}}
 		r.consume(2, config{}, succeed)
 		assert.Equal(r, 2, r.stopAfter(time.Minute))
-		assert.Equal(r, []middleware.Attempt{{ID: "0", Number: 1}, {ID: "0", Number: 2, Failures: 1, Interrupted: true}, {ID: "1", Number: 1}}, r.runs.All())
+		assert.Equal(r, []middleware.Attempt{{Scope: "test", ID: "0", Number: 1}, {Scope: "test", ID: "0", Number: 2, Failures: 1, Interrupted: true}, {Scope: "test", ID: "1", Number: 1}}, r.runs.All())
 	})
 }
 
@@ -189,7 +189,7 @@ func TestRevocationGivesBackARecordClaimedEarly(t *testing.T) {
 		assert.Equal(r, 1, r.stopAfter(time.Millisecond))
 		r.consume(2, config{}, succeed)
 		assert.Equal(r, 2, r.stopAfter(2*time.Second))
-		assert.Equal(r, []middleware.Attempt{{ID: "0", Number: 1}, {ID: "1", Number: 1}}, r.runs.All())
+		assert.Equal(r, []middleware.Attempt{{Scope: "test", ID: "0", Number: 1}, {Scope: "test", ID: "1", Number: 1}}, r.runs.All())
 	})
 }
 
