@@ -17,14 +17,22 @@ type keyArgs struct {
 	ID    string `arg:"" help:"The id as the log shows it, which is percent-encoded: write % as %25."`
 }
 
+func parseID(encoded string) (string, error) {
+	id, err := text.ParseID(encoded)
+	if err == nil {
+		err = check.Name(id)
+	}
+	if err != nil {
+		return "", fmt.Errorf("the id, in which %% is written %%25: %w", err)
+	}
+	return id, nil
+}
+
 // load returns the store, the key and its record.
 func (a keyArgs) load(s *session) (_ store, e dedup.Entry, err error) {
 	e.Scope = a.Scope
-	if e.ID, err = text.ParseID(a.ID); err == nil {
-		err = check.Name(e.ID)
-	}
-	if err != nil {
-		return nil, e, exit{exitUsage, fmt.Errorf("the id, in which %% is written %%25: %w", err)}
+	if e.ID, err = parseID(a.ID); err != nil {
+		return nil, e, exit{exitUsage, err}
 	}
 	if err := check.Scope(a.Scope); err != nil {
 		return nil, e, exit{exitUsage, err}

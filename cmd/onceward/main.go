@@ -23,7 +23,7 @@ type cli struct {
 	Store    string        `env:"ONCEWARD_STORE" placeholder:"URL" help:"redis://, redis+cluster://, redis+sentinel:// (rediss for TLS), postgres://, mysql:// or sqlite:PATH. For locks also zk:// and etcd:// (zks and etcds for TLS)."`
 	JSON     bool          `name:"json" help:"Print one JSON object on each line."`
 	Timeout  time.Duration `default:"5s" help:"How long to wait for each answer, apart from a page of a scan, which gets up to 30 s."`
-	CAFile   string        `name:"ca-file" placeholder:"PEM" help:"The certificate authority of Redis, ZooKeeper or etcd."`
+	CAFile   string        `name:"ca-file" placeholder:"PEM" help:"The certificate authority of Redis, ZooKeeper, etcd, Kafka or NATS."`
 	CertFile string        `placeholder:"PEM" help:"A client certificate."`
 	KeyFile  string        `placeholder:"PEM" help:"Its key."`
 
@@ -33,12 +33,13 @@ type cli struct {
 	Skip    skipCmd    `cmd:"" help:"Mark a message done without running it."`
 	Forget  forgetCmd  `cmd:"" help:"Delete a message's record, so that it can run again."`
 	Import  importCmd  `cmd:"" help:"Take over the marks of a hand-written Redis recipe."`
+	Redrive redriveCmd `cmd:"" help:"List dead letters, and send them back."`
 	Doctor  doctorCmd  `cmd:"" help:"Check the server's set-up against the promise."`
 }
 
 const about = `Inspects and edits what Onceward has stored.
 
-Exit codes: 0 success, 1 store error, 2 bad usage, 3 refused for a live claim, 4 unknown id, 5 doctor found a weakness.`
+Exit codes: 0 success, 1 store or broker error, 2 bad usage, 3 refused for a live claim, 4 unknown id, 5 doctor found a weakness.`
 
 const (
 	exitError = iota + 1
@@ -94,7 +95,7 @@ func main() {
 		failure.cause = fmt.Errorf("no answer within %v: check the address, or raise --timeout: %w", c.Timeout, err)
 	}
 	if failure.cause != nil {
-		message := dial.Redact(failure.Error(), append(args, os.Getenv("ONCEWARD_STORE"))...)
+		message := dial.Redact(failure.Error(), append(args, os.Getenv("ONCEWARD_STORE"), os.Getenv("ONCEWARD_BROKER"))...)
 		fmt.Fprintln(os.Stderr, "onceward:", text.Line(strings.Join(strings.Fields(message), " ")))
 	}
 	os.Exit(failure.code)

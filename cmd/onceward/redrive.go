@@ -1,0 +1,145 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/onceward/onceward/adapters"
+	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/internal/text"
+)
+
+type redriveCmd struct {
+	From string `arg:"" help:"The Kafka topic, or the NATS subject, of the dead letters."`
+	brokerFlags
+
+	Scope  string   `help:"Only the letters of this scope."`
+	ID     []string `sep:"none" help:"Only this id, percent-encoded as in the log. It can be repeated."`
+	Cause  string   `placeholder:"TEXT" help:"Only the letters whose cause contains this, in any letter case."`
+	Since  string   `placeholder:"TIME" help:"Only the letters from then on: a time such as 2026-01-31T02:00:00Z, or 3h for three hours ago."`
+	Until  string   `placeholder:"TIME" help:"Only the letters from before then."`
+	DryRun bool     `help:"List the letters, and send nothing."`
+	Resend bool     `help:"Also send the letters that were sent back before. With this, --store is optional."`
+}
+
+func (c redriveCmd) Run(s *session) error {
+	cfg, err := c.selection()
+	if err != nil {
+		return exit{exitUsage, err}
+	}
+	if s.Store == "" && !c.DryRun && !c.Resend {
+		return exit{exitUsage, errNoRedriveStore}
+	}
+	redrive, err := c.connect(s)
+	if err != nil {
+		return err
+	}
+	if s.Store != "" {
+		if cfg.Store, err = s.store(); err != nil {
+			return err
+		}
+	}
+
+	listed, stopProgress := progress("letters")
+	defer stopProgress()
+	cfg.Progress = func(l adapters.Letter) {
+		listed.Add(1)
+		s.out.add(describeLetter(l))
+	}
+	// After an interrupt, the table still shows what was sent.
+	ctx, stop := signal.NotifyContext(s.ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	result, err := redrive(ctx, c.From, cfg)
+	if err != nil && result == (adapters.RedriveResult{}) {
+		return err
+	}
+	err = cmp.Or(s.out.flush(), err)
+	fmt.Fprintln(os.Stderr, c.summary(result))
+	if err == nil && listed.Load() == 0 && len(c.ID) > 0 {
+		return exit{exitUnknown, fmt.Errorf("no letter matches: list them all with onceward redrive %s --dry-run", c.From)}
+	}
+	return err
+}
+
+var errNoRedriveStore = errors.New("no store to remember which letters were sent back: pass --store URL, or --resend to send them regardless, or --dry-run")
+
+func (c redriveCmd) selection() (cfg adapters.RedriveConfig, err error) {
+	cfg = adapters.RedriveConfig{Scope: c.Scope, Cause: c.Cause, DryRun: c.DryRun, Resend: c.Resend}
+	for _, encoded := range c.ID {
+		id, err := parseID(encoded)
+		if err != nil {
+			return cfg, err
+		}
+		cfg.IDs = append(cfg.IDs, id)
+	}
+	if cfg.Since, err = parseTime("--since", c.Since); err != nil {
+		return cfg, err
+	}
+	if cfg.Until, err = parseTime("--until", c.Until); err != nil {
+		return cfg, err
+	}
+	if c.Until != "" && !cfg.Since.Before(cfg.Until) {
+		return cfg, errors.New("--since is not before --until: swap the two")
+	}
+	if c.Scope != "" {
+		return cfg, check.Scope(c.Scope)
+	}
+	return cfg, nil
+}
+
+func parseTime(flag, value string) (time.Time, error) {
+	if value == "" {
+		return time.Time{}, nil
+	} else if ago, err := time.ParseDuration(value); err == nil {
+		return time.Now().Add(-ago.Abs()), nil
+	} else if t, err := time.Parse(time.RFC3339, value); err == nil {
+		return t, nil
+	}
+	return time.Time{}, fmt.Errorf("%s is %.40q: give a time with its zone, such as 2026-01-31T02:00:00Z, or how long ago, such as 36h", flag, value)
+}
+
+func (c redriveCmd) summary(r adapters.RedriveResult) string {
+	done := fmt.Sprintf("Sent back %d, failed to send %d", r.Sent, r.NotSent)
+	if c.DryRun {
+		done = fmt.Sprintf("Dry run: would send back %d", r.Pending)
+	}
+	return fmt.Sprintf("%s; %d sent before, %d not selected, %d other messages.", done, r.SentBefore, r.Unmatched, r.Other)
+}
+
+type letter struct {
+	Position    string    `json:"position"`
+	Time        time.Time `json:"time"`
+	Status      string    `json:"status"`
+	Scope       string    `json:"scope"`
+	ID          string    `json:"id"`
+	From        string    `json:"from"`
+	Attempts    int       `json:"attempts"`
+	Interrupted bool      `json:"interrupted"`
+	Cause       string    `json:"cause"`
+	// Error is why it could not be sent.
+	Error string `json:"error,omitempty"`
+}
+
+func describeLetter(l adapters.Letter) letter {
+	out := letter{
+		Position: l.Position, Time: l.Time.UTC(), Status: string(l.Status), Scope: text.Line(l.Scope), ID: text.ID(l.ID),
+		From: text.Line(l.From), Attempts: l.Attempts, Interrupted: l.Interrupted, Cause: text.Line(l.Cause),
+	}
+	if l.Err != nil {
+		out.Error = text.Note(l.Err)
+	}
+	return out
+}
+
+func (l letter) cells() [][2]string {
+	return [][2]string{
+		{"time", when(l.Time)}, {"status", l.Status}, {"scope", l.Scope}, {"id", l.ID}, {"from", l.From},
+		{"attempts", count(l.Attempts)}, {"interrupted", strconv.FormatBool(l.Interrupted)}, {"cause", l.Cause}, {"error", l.Error},
+	}
+}
