@@ -2,11 +2,11 @@ package testserver
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/IBM/sarama"
@@ -25,19 +25,21 @@ func java(t testing.TB, classPath string) func(args ...string) *exec.Cmd {
 }
 
 // Kafka starts one Apache Kafka broker in KRaft mode, from the jars that
-// scripts/install-servers fetches.
-func Kafka(t testing.TB) *Server {
+// scripts/install-servers fetches. Further properties replace those of the same name,
+// and may refer to the server's addresses as {broker} and {controller}.
+func Kafka(t testing.TB, properties ...string) *Server {
 	t.Helper()
 	home, _ := os.UserHomeDir()
 	jar := find(t, "Apache Kafka", filepath.Join(home, ".cache", "onceward", "kafka", "kafka_2.13-*.jar"))
 	run, s := java(t, filepath.Join(filepath.Dir(jar), "*")), newServer(t)
-	conf := s.write("server.properties", fmt.Sprintf(`process.roles=broker,controller
+	addresses := strings.NewReplacer("{broker}", s.Addr, "{controller}", FreeAddr(t), "{data}", s.path("data"))
+	conf := s.write("server.properties", addresses.Replace(`process.roles=broker,controller
 node.id=1
-controller.quorum.voters=1@%[2]s
-listeners=PLAINTEXT://%[1]s,CONTROLLER://%[2]s
-advertised.listeners=PLAINTEXT://%[1]s
+controller.quorum.voters=1@{controller}
+listeners=PLAINTEXT://{broker},CONTROLLER://{controller}
+advertised.listeners=PLAINTEXT://{broker}
 controller.listener.names=CONTROLLER
-log.dirs=%[3]s
+log.dirs={data}
 auto.create.topics.enable=false
 offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
@@ -49,7 +51,7 @@ group.min.session.timeout.ms=1000
 broker.session.timeout.ms=4000
 broker.heartbeat.interval.ms=500
 log.cleaner.dedupe.buffer.size=2097152
-`, s.Addr, FreeAddr(t), s.path("data")))
+`+strings.Join(properties, "\n")))
 	s.run(run("kafka.tools.StorageTool", "format", "--cluster-id", "b25jZXdhcmQtdGVzdHMtMQ", "--config", conf))
 	s.command = func() *exec.Cmd { return run("kafka.Kafka", conf) }
 	s.ready = func(ctx context.Context) error {

@@ -1,0 +1,144 @@
+package redrive_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/require"
+
+	"github.com/onceward/onceward/adapters"
+	"github.com/onceward/onceward/adapters/kafka"
+	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/middleware"
+	"github.com/onceward/onceward/test/testserver"
+)
+
+const partitions = 2
+
+// kafkaQueue deals its records out to two partitions. Its letters have one.
+type kafkaQueue struct {
+	*testing.T
+	addr, topic, dead string
+	client            sarama.Client
+	producer          sarama.SyncProducer
+}
+
+func startKafka(t *testing.T) func(*testing.T, string) queue {
+	addr := testserver.Kafka(t).Addr
+	return func(t *testing.T, name string) queue { return newKafkaQueue(t, addr, name) }
+}
+
+func newKafkaQueue(t *testing.T, addr, name string) *kafkaQueue {
+	q := &kafkaQueue{T: t, addr: addr, topic: name, dead: name + ".dead"}
+	testserver.KafkaTopic(t, addr, q.topic, partitions)
+	testserver.KafkaTopic(t, addr, q.dead, 1)
+	cfg := sarama.NewConfig()
+	cfg.Producer.Return.Successes, cfg.Producer.RequiredAcks, cfg.Producer.Partitioner = true, sarama.WaitForAll, sarama.NewManualPartitioner
+	var err error
+	q.client, err = sarama.NewClient([]string{addr}, cfg)
+	require.NoError(t, err)
+	q.producer, err = sarama.NewSyncProducerFromClient(q.client)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = errors.Join(q.producer.Close(), q.client.Close()) })
+	return q
+}
+
+func (q *kafkaQueue) produce(topic string, partition int, m message) {
+	record := &sarama.ProducerMessage{Topic: topic, Partition: int32(partition), Value: sarama.StringEncoder(m.payload)}
+	for name, value := range m.headers {
+		record.Headers = append(record.Headers, sarama.RecordHeader{Key: []byte(name), Value: []byte(value)})
+	}
+	_, _, err := q.producer.SendMessage(record)
+	require.NoError(q, err)
+}
+
+func (q *kafkaQueue) send(messages ...message) {
+	for i, m := range messages {
+		q.produce(q.topic, i%partitions, m)
+	}
+}
+
+func (q *kafkaQueue) sendLetter(letter message) { q.produce(q.dead, 0, letter) }
+
+func fromRecord(record *sarama.ConsumerMessage) message {
+	m := message{payload: string(record.Value), headers: map[string]string{}}
+	for _, h := range record.Headers {
+		m.headers[string(h.Key)] = string(h.Value)
+	}
+	return m
+}
+
+func (q *kafkaQueue) end(topic string, partition int32) int64 {
+	end, err := q.client.GetOffset(topic, partition, sarama.OffsetNewest)
+	require.NoError(q, err)
+	return end
+}
+
+func (q *kafkaQueue) sendBackByHand() {
+	reader, err := sarama.NewConsumerFromClient(q.client)
+	require.NoError(q, err)
+	letters, err := reader.ConsumePartition(q.dead, 0, sarama.OffsetOldest)
+	require.NoError(q, err)
+	defer letters.Close()
+	for range q.end(q.dead, 0) {
+		q.produce(q.topic, partitions-1, fromRecord(testkit.Recv(q, letters.Messages())))
+	}
+}
+
+func (q *kafkaQueue) consume(ctx context.Context, guard *middleware.Guard, c consumer) (func() []adapters.Stuck, <-chan error) {
+	cfg := kafka.Config{
+		Concurrency: 16, MaxAttempts: c.maxAttempts, BreakAfter: c.breakAfter, MinBackoff: c.minBackoff, Logger: c.logger,
+		DeadLetter: kafka.DeadLetterTopic(q.producer, q.dead),
+	}
+	if c.idField != "" {
+		cfg.ID = kafka.JSONField(c.idField)
+	}
+	if c.fingerprint {
+		cfg.Fingerprint = kafka.CanonicalJSON
+	}
+	topic := q.topic
+	if c.ofLetters {
+		topic = q.dead
+	}
+	h, err := kafka.NewHandler(guard, func(ctx context.Context, m *sarama.ConsumerMessage) error { return c.handle(ctx, fromRecord(m)) }, cfg)
+	require.NoError(q, err)
+	return h.Stuck, q.run(ctx, c.scope, h, topic)
+}
+
+func (q *kafkaQueue) run(ctx context.Context, name string, h *kafka.Handler, topics ...string) <-chan error {
+	cfg := sarama.NewConfig()
+	cfg.Consumer.Offsets.Initial = sarama.OffsetOldest
+	group, err := sarama.NewConsumerGroup([]string{q.addr}, name, cfg)
+	require.NoError(q, err)
+	return testkit.Go(func() error {
+		defer group.Close()
+		return kafka.Run(ctx, group, topics, h)
+	})
+}
+
+func (q *kafkaQueue) isDrained(group string) bool {
+	admin, err := sarama.NewClusterAdminFromClient(q.client)
+	require.NoError(q, err)
+	reply, err := admin.ListConsumerGroupOffsets(group, map[string][]int32{q.topic: {0, 1}})
+	for partition := range int32(partitions) {
+		if err != nil || reply.GetBlock(q.topic, partition) == nil || max(0, reply.GetBlock(q.topic, partition).Offset) < q.end(q.topic, partition) {
+			return false
+		}
+	}
+	return true
+}
+
+func (q *kafkaQueue) redrive(cfg adapters.RedriveConfig) (adapters.RedriveResult, error) {
+	return kafka.Redrive(q.Context(), kafka.DeadLetters{Brokers: []string{q.addr}, Topic: q.dead}, cfg)
+}
+
+func (q *kafkaQueue) commandArgs() []string { return []string{q.dead, "--broker", "kafka://" + q.addr} }
+
+func (q *kafkaQueue) version1Headers(n int) map[string]string {
+	return map[string]string{"Onceward-Position": fmt.Sprintf("%s/%d/%d", q.topic, n%partitions, n/partitions)}
+}
+
+func (*kafkaQueue) sizeLimit() int { return sarama.NewConfig().Producer.MaxMessageBytes - 64 }
