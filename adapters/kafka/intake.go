@@ -13,6 +13,9 @@ const (
 	// maxReadAhead bounds, in bytes, what a paused intake reads beyond the records
 	// that sarama had buffered. It is meant to hold the fetches that were under way.
 	maxReadAhead = 64 << 20
+	// quietAfter is how long a claim without a commit waits for a record, before it
+	// takes the partition to be quiet.
+	quietAfter = time.Second
 	// recordOverhead is roughly the memory of an empty sarama.ConsumerMessage.
 	recordOverhead = 200
 )
@@ -34,9 +37,11 @@ type intake struct {
 	session sarama.ConsumerGroupSession
 	claim   sarama.ConsumerGroupClaim
 
-	hasOffset bool                      // the group has committed one
-	queue     []*sarama.ConsumerMessage // read, and not yet taken by the runner
-	reads     int                       // since the last check, or since the pause began
+	needsStart bool  // the claim began without a commit, and no record has shown where
+	quietStart int64 // where it began if no record comes; negative if unknown or committed
+
+	queue []*sarama.ConsumerMessage // read, and not yet taken by the runner
+	reads int                       // since the last check, or since the pause began
 
 	fetcher   pauser // nil unless it is reading ahead
 	ourPause  bool   // the user had not paused the claim
@@ -45,7 +50,8 @@ type intake struct {
 
 // run returns when ctx ends or the claim's channel is closed.
 func (in *intake) run(ctx context.Context, out chan<- *sarama.ConsumerMessage) {
-	in.hasOffset = in.claim.InitialOffset() >= 0
+	quiet := in.noteStart()
+	defer in.commitQuietStart()
 	check := time.NewTicker(stallCheckEvery)
 	defer check.Stop()
 	for {
@@ -65,6 +71,8 @@ func (in *intake) run(ctx context.Context, out chan<- *sarama.ConsumerMessage) {
 			in.receive(m)
 		case sink <- next:
 			in.queue[0], in.queue = nil, in.queue[1:]
+		case <-quiet:
+			in.commitQuietStart()
 		case <-check.C:
 			in.pauseIfStalled()
 		case <-ctx.Done():
@@ -73,15 +81,56 @@ func (in *intake) run(ctx context.Context, out chan<- *sarama.ConsumerMessage) {
 	}
 }
 
+// noteStart returns a channel that says when to call commitQuietStart, or nil.
+//
+// A partition without a commit starts at the newest offset by default. Unless that
+// start is committed, the next claim skips whatever has arrived in between.
+func (in *intake) noteStart() <-chan time.Time {
+	initial := in.claim.InitialOffset()
+	if in.needsStart = initial < 0; !in.needsStart {
+		return nil
+	}
+	switch in.quietStart = in.claim.HighWaterMarkOffset(); {
+	case in.quietStart == 0:
+		in.commitQuietStart() // No record lies below it.
+	case initial == sarama.OffsetNewest:
+		return time.After(quietAfter)
+	default:
+		in.quietStart = -1 // The oldest offset is not known, and starting there again skips nothing.
+	}
+	return nil
+}
+
+// commitQuietStart commits the high-water mark that the claim began with. That was
+// its start unless a fetch had returned already. The records of such a fetch are
+// in the claim's channel by now, and the first of them is committed instead.
+func (in *intake) commitQuietStart() {
+	if !in.needsStart {
+		return
+	}
+	select {
+	case m, open := <-in.claim.Messages():
+		if open {
+			in.receive(m)
+			return
+		}
+	default:
+	}
+	if in.quietStart >= 0 {
+		in.commitStart(topicPartition{in.claim.Topic(), in.claim.Partition()}, in.quietStart)
+	}
+}
+
+func (in *intake) commitStart(p topicPartition, offset int64) {
+	setOffset(in.session, p, offset, "")
+	in.session.Commit()
+	in.quietStart = -1
+}
+
 func (in *intake) receive(m *sarama.ConsumerMessage) {
-	if !in.hasOffset {
-		// A group with no offset starts at the newest by default, so after a
-		// rebalance it would skip this record. Reset moves an offset that
-		// was out of range down, and Mark moves one up.
-		in.session.ResetOffset(m.Topic, m.Partition, m.Offset, "")
-		in.session.MarkOffset(m.Topic, m.Partition, m.Offset, "")
-		in.session.Commit()
-		in.hasOffset = true
+	if in.needsStart {
+		in.commitStart(topicPartition{m.Topic, m.Partition}, m.Offset)
+		in.needsStart = false
 	}
 	in.queue = append(in.queue, m)
 	in.reads++

@@ -1,0 +1,81 @@
+package kafka
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/IBM/sarama"
+)
+
+// A transaction's marker, and an aborted record, has an offset but reaches no
+// handler, so a quiet partition's commit stays in front of it. Once retention had
+// deleted it, nothing could tell it from a lost record. Consume therefore reads
+// what follows a commit that stands still, and moves the commit past such offsets.
+
+// What one look may read. A longer run of aborted records takes several.
+const (
+	markerBytesPerPartition = 256 << 10
+	markerBytesPerBroker    = 4 << 20
+)
+
+// pastMarkers returns those of the commits that can move forward without passing
+// a record, moved. It leaves out any that it cannot check: the member's own
+// fetches meet the same errors, and report them.
+func (c *cluster) pastMarkers(ctx context.Context, commits map[topicPartition]commit) map[topicPartition]commit {
+	cfg := c.client.Config()
+	if len(commits) == 0 || !cfg.Version.IsAtLeast(sarama.V0_11_0_0) {
+		return nil
+	}
+	moved, _ := request(ctx, func() (map[topicPartition]commit, error) {
+		moved := map[topicPartition]commit{}
+		leaders, _ := c.byLeader(slices.Collect(maps.Keys(commits)))
+		for leader, led := range leaders {
+			req := &sarama.FetchRequest{Version: 4, MaxBytes: markerBytesPerBroker, Isolation: cfg.Consumer.IsolationLevel}
+			if cfg.Version.IsAtLeast(sarama.V2_1_0_0) {
+				req.Version, req.SessionEpoch = 10, -1 // This reads zstd, and opens no fetch session.
+			}
+			for _, p := range led {
+				req.AddBlock(p.topic, p.partition, commits[p].offset, markerBytesPerPartition, -1)
+			}
+			reply, err := leader.Fetch(req)
+			if err != nil {
+				_ = disconnect(leader, err)
+				continue
+			}
+			for _, p := range led {
+				if next := skipMarkers(reply.GetBlock(p.topic, p.partition), commits[p].offset); next > commits[p].offset {
+					moved[p] = commit{next, commits[p].metadata}
+				}
+			}
+		}
+		return moved, nil
+	})
+	return moved
+}
+
+// skipMarkers returns the offset after the markers and aborted records with which
+// the block begins. The block was fetched at offset. It lists aborted transactions
+// only for a reader of committed records.
+func skipMarkers(block *sarama.FetchResponseBlock, offset int64) int64 {
+	if block == nil || block.Err != sarama.ErrNoError {
+		return offset
+	}
+	aborted := slices.Clone(block.AbortedTransactions)
+	for _, records := range block.RecordsSet {
+		batch := records.RecordBatch
+		if batch == nil || batch.PartialTrailingRecord {
+			break
+		}
+		coversBatch := func(t *sarama.AbortedTransaction) bool {
+			return t.ProducerID == batch.ProducerID && t.FirstOffset <= batch.LastOffset()
+		}
+		if batch.Control {
+			aborted = slices.DeleteFunc(aborted, coversBatch) // The marker ends its transaction.
+		} else if !batch.IsTransactional || !slices.ContainsFunc(aborted, coversBatch) {
+			break
+		}
+		offset = max(offset, batch.LastOffset()+1)
+	}
+	return offset
+}

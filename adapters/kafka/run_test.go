@@ -1,0 +1,144 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
+
+	"github.com/onceward/onceward/adapters"
+	"github.com/onceward/onceward/internal/testkit"
+)
+
+// fakeSession has the partition t/0, and moves its offset as sarama does.
+type fakeSession struct {
+	sarama.ConsumerGroupSession
+	ctx     context.Context
+	marked  int64
+	commits testkit.List[int64]
+}
+
+func (s *fakeSession) Context() context.Context   { return s.ctx }
+func (s *fakeSession) Claims() map[string][]int32 { return map[string][]int32{"t": {0}} }
+func (s *fakeSession) Commit()                    { s.commits.Add(s.marked) }
+
+func (s *fakeSession) MarkOffset(_ string, _ int32, offset int64, _ string) {
+	s.marked = max(s.marked, offset)
+}
+
+func (s *fakeSession) ResetOffset(_ string, _ int32, offset int64, _ string) {
+	s.marked = min(s.marked, offset)
+}
+
+type fakeClaim struct {
+	initial, highWaterMark int64
+	messages               chan *sarama.ConsumerMessage
+}
+
+func (c fakeClaim) Topic() string                            { return "t" }
+func (c fakeClaim) Partition() int32                         { return 0 }
+func (c fakeClaim) InitialOffset() int64                     { return c.initial }
+func (c fakeClaim) HighWaterMarkOffset() int64               { return c.highWaterMark }
+func (c fakeClaim) Messages() <-chan *sarama.ConsumerMessage { return c.messages }
+
+// briefGroup's sessions all end at once, with cause.
+type briefGroup struct {
+	sarama.ConsumerGroup
+	cause       error
+	startsClaim bool
+	joins       int
+}
+
+func (g *briefGroup) Consume(ctx context.Context, _ []string, handler sarama.ConsumerGroupHandler) error {
+	g.joins++
+	ctx, end := context.WithCancelCause(ctx)
+	session := &fakeSession{ctx: ctx}
+	err := handler.Setup(session)
+	end(g.cause)
+	if g.startsClaim {
+		err = errors.Join(err, handler.ConsumeClaim(session, fakeClaim{}))
+	}
+	return err
+}
+
+func TestRunBacksOffFromBreakdownsButNotFromRebalances(t *testing.T) {
+	for name, c := range map[string]struct {
+		group  briefGroup
+		logged string
+	}{
+		"a rebalance":                     {group: briefGroup{cause: sarama.ErrRebalanceInProgress, startsClaim: true}},
+		"a rebalance before any claim":    {group: briefGroup{cause: sarama.ErrRebalanceInProgress}},
+		"a rebalance that gives no cause": {group: briefGroup{startsClaim: true}},
+		"a claim that does not start":     {briefGroup{}, "did not start, such as t/0"},
+		"a heartbeat that fails":          {briefGroup{cause: errors.New("no heartbeat"), startsClaim: true}, "no heartbeat"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var log testkit.Log
+				ctx, cancel := context.WithTimeout(t.Context(), 50*time.Second)
+				defer cancel()
+				assert.NoError(t, Run(ctx, &c.group, []string{"t"}, embedding{idleHandler(t, Config{Logger: log.Logger()})}))
+				if c.logged == "" {
+					assert.GreaterOrEqual(t, c.group.joins, 200)
+					assert.Empty(t, log.String())
+					return
+				}
+				assert.Less(t, c.group.joins, 20)
+				assert.Equal(t, 1, log.Len())
+				assert.Contains(t, log.String(), c.logged)
+			})
+		})
+	}
+}
+
+func TestErrorsAreAllObservedAndLoggedAtABoundedRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log testkit.Log
+		observed := 0
+		report := newReporter(idleHandler(t, Config{Logger: log.Logger(), Observer: func(adapters.Event) { observed++ }}), nil, nil)
+		for i := range 100 {
+			report.groupError(fmt.Errorf("error %d", i/2))
+		}
+		assert.Equal(t, 100, observed)
+		assert.Equal(t, maxLogLines, log.Len())
+		time.Sleep(logWindow)
+		report.groupError(errors.New("error 0"))
+		assert.Contains(t, log.All()[maxLogLines], "suppressed=81")
+	})
+}
+
+func TestTheStartOfAClaimWithoutACommit(t *testing.T) {
+	const never = time.Hour
+	for name, c := range map[string]struct {
+		initial, highWaterMark int64
+		recordAfter, endAfter  time.Duration // the record's offset is 10
+		want                   []int64
+	}{
+		"quiet":                        {sarama.OffsetNewest, 10, never, time.Minute, []int64{10}},
+		"quiet, and given up at once":  {sarama.OffsetNewest, 10, never, 0, []int64{10}},
+		"empty":                        {sarama.OffsetOldest, 0, never, time.Minute, []int64{0}},
+		"a fetch has returned already": {sarama.OffsetNewest, 15, quietAfter / 2, time.Minute, []int64{10}},
+		"fetched, and given up":        {sarama.OffsetNewest, 15, 0, 0, []int64{10}},
+		"a slow fetch of the oldest":   {sarama.OffsetOldest, 15, 30 * time.Second, time.Minute, []int64{10}},
+		"no fetch of the oldest":       {sarama.OffsetOldest, 15, never, time.Minute, nil},
+		"it has a commit":              {10, 15, 0, time.Minute, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				claim := fakeClaim{c.initial, c.highWaterMark, make(chan *sarama.ConsumerMessage, 1)}
+				defer time.AfterFunc(c.recordAfter, func() { claim.messages <- &sarama.ConsumerMessage{Topic: "t", Offset: 10} }).Stop()
+				synctest.Wait()
+				ctx, cancel := context.WithTimeout(t.Context(), c.endAfter)
+				defer cancel()
+				session := &fakeSession{marked: 1000} // The old commit is out of range.
+				(&intake{session: session, claim: claim}).run(ctx, nil)
+				assert.Equal(t, c.want, session.commits.All())
+			})
+		})
+	}
+}
