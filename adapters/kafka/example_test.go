@@ -13,7 +13,7 @@ import (
 	"github.com/onceward/onceward/middleware"
 )
 
-func ExampleRun() {
+func ExampleConsume() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 	guard, _ := middleware.New(memstore.New(), middleware.Config{Scope: "billing"}) // In production, a redisstore.
@@ -22,8 +22,18 @@ func ExampleRun() {
 		return nil
 	}, kafka.Config{ID: kafka.JSONField("id")})
 
+	group := kafka.Group{Brokers: []string{"localhost:9092"}, Name: "billing", Topics: []string{"orders"}}
+	fmt.Println(kafka.Consume(ctx, group, handler))
+}
+
+func ExampleRun() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	guard, _ := middleware.New(memstore.New(), middleware.Config{Scope: "billing"})
+	handler, _ := kafka.NewHandler(guard, func(context.Context, *sarama.ConsumerMessage) error { return nil }, kafka.Config{})
+
 	cfg := sarama.NewConfig()
-	cfg.Consumer.Offsets.Initial = sarama.OffsetOldest
+	cfg.Consumer.Offsets.Initial = sarama.OffsetOldest // The default skips records whenever a commit is unusable.
 	group, err := sarama.NewConsumerGroup([]string{"localhost:9092"}, "billing", cfg)
 	if err != nil {
 		fmt.Println(err)
