@@ -6,16 +6,11 @@ package kafkastart_test
 import (
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/test/testserver"
 )
 
-func TestMain(m *testing.M) {
-	// sarama's metrics start one goroutine for the life of the process.
-	testkit.Main(m, goleak.IgnoreAnyFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick"))
-}
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 func TestKafka(t *testing.T) {
 	broker, saslAddr := testserver.KafkaWithACLs(t)
