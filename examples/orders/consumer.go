@@ -43,17 +43,17 @@ func deadLetterName(source string) string { return source + "-dead" }
 
 // consumeKafka takes an id such as kafka.JSONField("id"). The producer sends the dead
 // letters: give it RequiredAcks = sarama.WaitForAll.
-func consumeKafka(ctx context.Context, guard *middleware.Guard, group sarama.ConsumerGroup, producer sarama.SyncProducer, topic string, id kafka.IDFunc, charge chargeFunc) error {
+func consumeKafka(ctx context.Context, guard *middleware.Guard, group kafka.Group, producer sarama.SyncProducer, id kafka.IDFunc, charge chargeFunc) error {
 	handler, err := kafka.NewHandler(guard, func(ctx context.Context, m *sarama.ConsumerMessage) error {
 		return charge(ctx, m.Value)
 	}, kafka.Config{
 		ID: id, Concurrency: 8,
-		MaxAttempts: maxAttempts, DeadLetter: kafka.DeadLetterTopic(producer, deadLetterName(topic)),
+		MaxAttempts: maxAttempts, DeadLetter: kafka.DeadLetterTopic(producer, deadLetterName(group.Topics[0])),
 	})
 	if err != nil {
 		return err
 	}
-	return kafka.Run(ctx, group, []string{topic}, handler)
+	return kafka.Consume(ctx, group, handler)
 }
 
 // consumeJetStream takes an id such as nats.JSONField("id").

@@ -59,15 +59,11 @@ func work(ctx context.Context) error {
 	}
 
 	if *broker == "Kafka" {
-		group, err := sarama.NewConsumerGroup([]string{*kafkaAddr}, stage.Name(), stage.KafkaConfig())
-		if err != nil {
-			return err
-		}
 		producer, err := sarama.NewSyncProducer([]string{*kafkaAddr}, stage.KafkaConfig())
 		if err != nil {
 			return err
 		}
-		return consumeKafka(ctx, guard, group, producer, stage.Name(), func(m *sarama.ConsumerMessage) (string, error) {
+		return consumeKafka(ctx, guard, stage.KafkaGroup(*kafkaAddr), producer, func(m *sarama.ConsumerMessage) (string, error) {
 			return delivered(kafka.JSONField("id")(m))
 		}, charge)
 	}

@@ -35,23 +35,23 @@ func pay(cards provider, insert string) func(context.Context, *sarama.ConsumerMe
 		}
 
 		// No transaction is open yet, so a slow provider blocks nothing.
-		attempt, receipt := middleware.AttemptFrom(ctx), ""
+		attempt := middleware.AttemptFrom(ctx)
+		key, receipt := attempt.Key("charge"), ""
 		if attempt.Interrupted {
-			if receipt, err = cards.Find(ctx, attempt.ID); err != nil {
+			if receipt, err = cards.Find(ctx, key); err != nil {
 				return err
 			}
 		}
 		if receipt == "" {
-			if receipt, err = cards.Charge(ctx, attempt.ID, p.Cents); err != nil {
-				return err
+			if receipt, err = cards.Charge(ctx, key, p.Cents); err != nil {
+				return middleware.Uncertain(err) // The request may have arrived.
 			}
 		}
 
 		tx, err := sqlstore.Tx(ctx)
-		if err != nil {
-			return err
+		if err == nil {
+			_, err = tx.ExecContext(ctx, insert, p.ID, p.Cents, receipt)
 		}
-		_, err = tx.ExecContext(ctx, insert, p.ID, p.Cents, receipt)
-		return err
+		return middleware.Uncertain(err) // The charge stands. Nil stays nil.
 	}
 }

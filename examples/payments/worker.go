@@ -8,8 +8,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/IBM/sarama"
-
 	"github.com/onceward/onceward/adapters/kafka"
 	"github.com/onceward/onceward/dedup/sqlstore"
 	"github.com/onceward/onceward/examples/stage"
@@ -25,7 +23,7 @@ func charged(key string) string { return filepath.Join(stage.Dir(), "charge-"+te
 func (p ledgerProvider) Charge(ctx context.Context, key string, _ int64) (string, error) {
 	stage.First(charged(key))
 	err := p.ledger.Write(ctx, "charge", key)
-	if key == paymentID(payments/2) {
+	if troubled := (middleware.Attempt{Scope: stage.Name(), ID: paymentID(payments / 2)}); key == troubled.Key("charge") {
 		stage.AwaitKill(ctx, p.ledger, key) // Charged, and not yet booked.
 	}
 	return "receipt-" + key, err
@@ -65,9 +63,5 @@ func work(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	group, err := sarama.NewConsumerGroup([]string{*kafkaAddr}, stage.Name(), stage.KafkaConfig())
-	if err != nil {
-		return err
-	}
-	return kafka.Run(ctx, group, []string{stage.Name()}, handler)
+	return kafka.Consume(ctx, stage.KafkaGroup(*kafkaAddr), handler)
 }

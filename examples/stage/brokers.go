@@ -10,6 +10,8 @@ import (
 	"github.com/IBM/sarama"
 	natsgo "github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/onceward/onceward/adapters/kafka"
 )
 
 // Queue is a new topic or stream, with one consumer group of the same name.
@@ -33,6 +35,11 @@ func KafkaConfig() *sarama.Config {
 	cfg.Consumer.Group.Session.Timeout, cfg.Consumer.Group.Heartbeat.Interval = 6*time.Second, 300*time.Millisecond
 	cfg.Consumer.Group.Rebalance.Retry.Backoff = 200 * time.Millisecond
 	return cfg
+}
+
+// KafkaGroup is the workers' consumer group, on the topic of this run.
+func KafkaGroup(addr string) kafka.Group {
+	return kafka.Group{Brokers: []string{addr}, Name: Name(), Topics: []string{Name()}, Sarama: KafkaConfig()}
 }
 
 const partitions = 6
