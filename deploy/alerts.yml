@@ -18,6 +18,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "A message in {{ $labels.scope }} has been stuck for over 5 minutes."
+      - alert: OncewardRecordsSkipped
+        # The second half is for a series that first appears above zero.
+        expr: increase(onceward_skipped_records_total[1h]) > 0 or (onceward_skipped_records_total > 0 unless onceward_skipped_records_total offset 1h)
+        labels: {severity: critical}
+        annotations:
+          summary: "Kafka deleted records before {{ $labels.scope }} had settled them."
       - alert: OncewardLockWait
         expr: histogram_quantile(0.99, sum by (locker, le) (rate(onceward_lock_acquire_duration_seconds_bucket[5m]))) > 5
         for: 5m

@@ -73,3 +73,13 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, scope: jobs, name: settle}
             exp_annotations: {summary: "A tick of settle was given up."}
+  - interval: 1m
+    input_series:
+      - {series: 'onceward_skipped_records_total{scope="payments"}', values: _x14 5x20}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: OncewardRecordsSkipped}
+      - eval_time: 20m
+        alertname: OncewardRecordsSkipped
+        exp_alerts:
+          - exp_labels: {severity: critical, scope: payments}
+            exp_annotations: {summary: "Kafka deleted records before payments had settled them."}

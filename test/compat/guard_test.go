@@ -82,8 +82,9 @@ func liveClaim(t *testing.T, first, second *process) {
 	assertOutcome(t, "duplicate", second.notRun(t, request))
 }
 
+// killedHolder has a fingerprint, which only the new version stores with a claim.
 func killedHolder(t *testing.T, first, second *process) {
-	request := driver.Request{Op: driver.Do, ID: "order", Lease: shortLease}
+	request := driver.Request{Op: driver.Do, ID: "order", Lease: shortLease, Payload: "10 EUR"}
 	victim := first.another(t)
 	before := time.Now()
 	victim.start(t, request).expect(driver.Running)

@@ -22,6 +22,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/onceward/onceward/adapters"
 	"github.com/onceward/onceward/adapters/kafka"
 	"github.com/onceward/onceward/dedup/memstore"
 	"github.com/onceward/onceward/internal/testkit"
@@ -82,6 +83,17 @@ func exercise(t *testing.T, m *monitor.Monitor) (stop func()) {
 		wg.Go(func() { _ = h.Process(ctx, &sarama.ConsumerMessage{Topic: "secret", Offset: int64(offset)}) })
 	}
 
+	m.Adapter(adapters.Event{Kind: adapters.EventBrokerError, Scope: "test"})
+	m.Adapter(adapters.Event{Kind: adapters.EventSkipped, Scope: "test", Count: 5})
+
+	downstream := testkit.Guard(t, store, middleware.Config{Scope: "away"})
+	broken, err := kafka.NewHandler(downstream, func(context.Context, *sarama.ConsumerMessage) error { return errBoom },
+		kafka.Config{Observer: m.Adapter, BreakAfter: 2})
+	require.NoError(t, err)
+	for offset := range int64(3) {
+		wg.Go(func() { _ = broken.Process(ctx, &sarama.ConsumerMessage{Topic: "secret", Offset: offset}) })
+	}
+
 	locks, _ := lock.New(memlock.New(), lock.Config{Observer: m.Locker("stock")})
 	m.WatchLocker("stock", locks)
 	lease, _ := locks.Acquire(ctx, "secret")
@@ -115,6 +127,9 @@ retries_total{scope="test"} 2
 dead_letters_total{result="ok",scope="test"} 1
 stuck_messages{reason="held",scope="test"} 1
 oldest_stuck_seconds{scope="test"} 361
+broker_errors_total{scope="test"} 1
+skipped_records_total{scope="test"} 5
+breakers_open{scope="away"} 1
 backend_calls_total{backend="redis",result="ok"} 3
 lock_acquisitions_total{locker="stock",result="busy"} 2
 lock_timeouts_total{locker="stock"} 1
