@@ -68,7 +68,7 @@ func (t *Table[T]) Enter(ctx context.Context, key string, maxWait time.Duration)
 	case line.waiters == nil:
 		line.waiters = list.New()
 	}
-	place := line.waiters.PushBack(&waiter[T]{woken: make(chan wake[T], 1)})
+	place := line.waiters.PushBack(&waiter[T]{timedOut: maxWait == 0, woken: make(chan wake[T], 1)})
 	t.mu.Unlock()
 	got := line.wait(ctx, place, maxWait)
 	return got.lead, got.result, got.err
@@ -77,7 +77,7 @@ func (t *Table[T]) Enter(ctx context.Context, key string, maxWait time.Duration)
 func (l *Lead[T]) wait(ctx context.Context, place *list.Element, maxWait time.Duration) wake[T] {
 	w := place.Value.(*waiter[T])
 	var timeout <-chan time.Time
-	if maxWait != Forever {
+	if maxWait > 0 {
 		timeout = time.After(maxWait)
 	}
 	for {

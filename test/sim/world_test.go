@@ -173,6 +173,9 @@ func (w *world) report(broken rule, m *message, format string, args ...any) {
 
 // sleep reports false if ctx ended first.
 func sleep(ctx context.Context, d time.Duration) bool {
+	if d <= 0 { // With the race detector, Go 1.26 crashes if a bubble fires two such timers at once.
+		return ctx.Err() == nil
+	}
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
