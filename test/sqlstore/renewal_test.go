@@ -79,20 +79,15 @@ func outliveLeases(t testing.TB, store dedup.Store, n int, lease time.Duration) 
 }
 
 // Sent one by one, these renewals would need 15 s, and they have 11 s. The lease is
-// long enough for a busy machine; BenchmarkLeases has a shorter one, and 10,000 handlers.
+// long enough for a busy machine, and no other test runs beside this one. BenchmarkLeases
+// has a shorter lease, 10,000 handlers, and WithLock.
 func TestManyLeasesOnADistantDatabase(t *testing.T) {
-	testdb.Each(t, func(t *testing.T, server testdb.DB) {
-		var wg sync.WaitGroup
-		defer wg.Wait()
-		for name, variant := range variants {
-			store := variant(open(t, distantPool(t, server), sqlstore.Config{}))
-			n := 1500
-			if server.Kind == "sqlite" {
-				n = 100
-			}
-			wg.Go(func() { assert.Zero(t, outliveLeases(t, store, n, 20*time.Second), name) })
-		}
-	})
+	for _, kind := range []string{"postgres", "mariadb"} {
+		t.Run(kind, func(t *testing.T) {
+			store := open(t, distantPool(t, testdb.Start(t, kind)), sqlstore.Config{})
+			assert.Zero(t, outliveLeases(t, store, 1500, 20*time.Second))
+		})
+	}
 }
 
 // BenchmarkLeases fails if any of many handlers that run for 11 s loses its lease of 10 s.
