@@ -136,7 +136,9 @@ func TestCrashesBookEachPaymentOnce(t *testing.T) {
 					if strings.HasPrefix(point, "stop") {
 						// It handles one message at a time, so a new one shows that it has finished.
 						successor.Kill()
-						require.NoError(t, victim.Resume())
+						if err := victim.Resume(); err != nil {
+							t.Fatalf("%v: %v", err, victim.Wait())
+						}
 						require.NoError(t, queue.Publish(t.Context(), [][]byte{fmt.Append(nil, 10*i+3)}))
 						testkit.Until(t, "it has gone on", drained)
 					}

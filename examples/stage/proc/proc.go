@@ -4,6 +4,7 @@ package proc
 
 import (
 	"os/exec"
+	"runtime"
 )
 
 // Process is a started command.
@@ -16,14 +17,21 @@ type Process struct {
 // Start starts cmd. On Linux it dies with this process.
 func Start(cmd *exec.Cmd) (*Process, error) {
 	dieWithParent(cmd)
-	if err := cmd.Start(); err != nil {
+	p, started := &Process{cmd: cmd, exited: make(chan struct{})}, make(chan error)
+	go func() {
+		// Linux kills the child when the thread that started it ends, which another
+		// goroutine can bring about unless this one keeps the thread.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := cmd.Start()
+		if started <- err; err == nil {
+			p.err = cmd.Wait()
+			close(p.exited)
+		}
+	}()
+	if err := <-started; err != nil {
 		return nil, err
 	}
-	p := &Process{cmd: cmd, exited: make(chan struct{})}
-	go func() {
-		p.err = cmd.Wait()
-		close(p.exited)
-	}()
 	return p, nil
 }
 
