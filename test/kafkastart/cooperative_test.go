@@ -1,3 +1,5 @@
+//go:build !floors
+
 package kafkastart_test
 
 import (
