@@ -42,7 +42,7 @@ func claimed(session sarama.ConsumerGroupSession) (all []topicPartition) {
 // topicInfo describes a topic that exists.
 type topicInfo struct {
 	// id differs between a topic and its successor of the same name. It is empty
-	// before Kafka 2.8, and if the sarama.Config's Version is lower than that.
+	// before Kafka 2.8, and if the sarama.Config allows no request of that version.
 	id         string
 	partitions int32
 }

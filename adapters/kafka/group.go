@@ -103,6 +103,9 @@ func (g Group) clusterSettings() *sarama.Config {
 	cfg := g.settings()
 	cfg.Metadata.Full = false
 	cfg.Metadata.Retry.Max = 0 // sarama would wait for a missing topic.
+	if cfg.ApiVersionsRequest && !cfg.Version.IsAtLeast(sarama.V2_8_0_0) {
+		cfg.Version = sarama.V2_8_0_0 // For topic ids. sarama goes lower for a broker that is older.
+	}
 	// Closing a connection removes its metrics, which have the same names as the member's.
 	cfg.MetricRegistry = sarama.NewConfig().MetricRegistry
 	return cfg
