@@ -73,6 +73,14 @@ func (s marksStore) Prepare(ctx context.Context, c Claim) (Transaction, error) {
 	return nil, nil
 }
 
+// PrepareBatch does the same for a batch.
+func (s marksStore) PrepareBatch(ctx context.Context, cs []Claim) (BatchTransaction, error) {
+	if transactor, ok := s.marks.(BatchTransactor); ok {
+		return transactor.PrepareBatch(ctx, cs)
+	}
+	return nil, nil
+}
+
 // update stores what change makes of the latest record, unless it reports false.
 func (s marksStore) update(ctx context.Context, key Key, change func(Record) (Record, bool)) error {
 	for range maxSwaps {

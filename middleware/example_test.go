@@ -59,3 +59,25 @@ func ExampleDoValue() {
 	// {501} handled <nil>
 	// {501} duplicate <nil>
 }
+
+func ExampleGuard_DoBatch() {
+	guard, _ := middleware.New(memstore.New(), middleware.Config{Scope: "loader"})
+	ids := []string{"e1", "e2", "e1", "bad"}
+	results := guard.DoBatch(context.Background(), ids, func(_ context.Context, fresh []int) error {
+		failed := middleware.BatchError{}
+		for _, i := range fresh {
+			if ids[i] == "bad" {
+				failed[i] = errors.New("it does not parse")
+			}
+		}
+		return failed
+	})
+	for i, result := range results {
+		fmt.Println(ids[i], result.Outcome, result.Err)
+	}
+	// Output:
+	// e1 handled <nil>
+	// e2 handled <nil>
+	// e1 duplicate <nil>
+	// bad failed it does not parse
+}

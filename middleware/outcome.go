@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/claim"
 )
 
@@ -73,8 +74,10 @@ func (a Attempt) Key(purpose string) string {
 }
 
 // AttemptFrom returns the attempt of the handler that was given ctx. Outside a
-// handler it returns the zero Attempt.
-func AttemptFrom(ctx context.Context) Attempt {
-	key, h := claim.AttemptFrom(ctx)
+// handler it returns the zero Attempt. In a batch use AttemptAt: here only Scope is
+// sure to be set, and Interrupted if it is for any member.
+func AttemptFrom(ctx context.Context) Attempt { return newAttempt(claim.AttemptFrom(ctx)) }
+
+func newAttempt(key dedup.Key, h dedup.History) Attempt {
 	return Attempt{Scope: key.Scope, ID: key.ID, Number: h.Attempts, Interrupted: h.Interrupted, Failures: h.Failures, Takeovers: h.Takeovers}
 }

@@ -55,6 +55,9 @@ func Run(t *testing.T, store dedup.Store, cfg Config) {
 	if cfg.Optional {
 		maps.Copy(checks, optionalChecks)
 	}
+	if _, batches := store.(dedup.BatchStore); batches {
+		maps.Copy(checks, batchChecks)
+	}
 	for name, check := range checks {
 		wg.Go(func() {
 			t.Run(name, func(t *testing.T) {

@@ -59,13 +59,21 @@ func New(primary Primary, cache dedup.Marks, cfg Config) (dedup.Store, error) {
 	return &store{Primary: primary, cache: cache, cfg: cfg}, nil
 }
 
-func (s *store) Claim(ctx context.Context, c dedup.Claim) (dedup.Answer, error) {
+// cached returns the answer Duplicate if the cache has a mark, and else the zero Answer.
+func (s *store) cached(ctx context.Context, key dedup.Key) dedup.Answer {
 	if last := s.failed.Load(); last == nil {
-		if cached := s.look(ctx, c.Key); cached.State == dedup.Done {
-			return dedup.Answer{Verdict: dedup.Duplicate, Kept: cached.Kept}, nil
+		if cached := s.look(ctx, key); cached.State == dedup.Done {
+			return dedup.Answer{Verdict: dedup.Duplicate, Kept: cached.Kept}
 		}
 	} else if time.Since(*last) >= probeEvery && s.failed.CompareAndSwap(last, new(time.Now())) {
-		go s.look(context.Background(), c.Key)
+		go s.look(context.Background(), key)
+	}
+	return dedup.Answer{}
+}
+
+func (s *store) Claim(ctx context.Context, c dedup.Claim) (dedup.Answer, error) {
+	if answer := s.cached(ctx, c.Key); answer.Verdict == dedup.Duplicate {
+		return answer, nil
 	}
 	answer, err := s.Primary.Claim(ctx, c)
 	if err == nil && answer.Verdict == dedup.Duplicate {
@@ -93,16 +101,22 @@ func (s *store) look(ctx context.Context, key dedup.Key) (cached dedup.Record) {
 	return cached
 }
 
-// fill copies the primary's mark. A tenth of its life is left for a write that
-// reaches the cache late.
+// fill copies the primary's mark to the cache.
 func (s *store) fill(ctx context.Context, key dedup.Key) {
 	if s.failed.Load() != nil {
 		return
 	}
 	start := time.Now()
-	mark, err := s.Load(ctx, key)
-	life := mark.Retention - mark.Retention/10 - time.Since(start) - s.cfg.Timeout
-	if err != nil || mark.State != dedup.Done || life <= 0 {
+	if mark, err := s.Load(ctx, key); err == nil && mark.State == dedup.Done {
+		s.copyMark(ctx, key, mark, start)
+	}
+}
+
+// copyMark takes a mark whose Retention counts from no earlier than asOf. A tenth of
+// that is left for a write that reaches the cache late.
+func (s *store) copyMark(ctx context.Context, key dedup.Key, mark dedup.Record, asOf time.Time) {
+	life := mark.Retention - mark.Retention/10 - time.Since(asOf) - s.cfg.Timeout
+	if life <= 0 || s.failed.Load() != nil {
 		return
 	}
 	s.ask(ctx, func(ctx context.Context) error {

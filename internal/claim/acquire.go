@@ -47,14 +47,19 @@ func (r *Run) acquire(giveUp time.Time) (dedup.Answer, time.Time, error) {
 		switch {
 		case answer.Verdict == dedup.Acquired:
 			return answer, sent, nil
-		case answer.Backoff > 0:
-			return answer, sent, &BackoffError{Left: answer.Backoff, History: answer.History}
-		case left <= 0:
-			return answer, sent, lock.ErrBusy
+		case answer.Backoff > 0, left <= 0:
+			return answer, sent, busy(&answer)
 		case !ctxutil.Sleep(r.caller, min(left, storePause.Delay(try))):
 			return answer, sent, r.caller.Err()
 		}
 	}
+}
+
+func busy(answer *dedup.Answer) error {
+	if answer.Backoff > 0 {
+		return &BackoffError{Left: answer.Backoff, History: answer.History}
+	}
+	return lock.ErrBusy
 }
 
 // chooseOwner sets the token for the next claim, after dealing with an earlier
@@ -66,10 +71,8 @@ func (r *Run) chooseOwner(ctx context.Context) error {
 		return nil
 	}
 	if earlier.release != nil {
-		release := *earlier.release
-		release.Backoff = max(0, time.Until(earlier.backoffEnd))
 		err := r.call(ctx, "release", r.claimer.cfg.StoreTimeout, func(ctx context.Context) error {
-			return r.claimer.store.Release(ctx, release)
+			return r.claimer.store.Release(ctx, earlier.releaseAgain())
 		})
 		if err != nil {
 			r.remember(earlier)
@@ -90,20 +93,24 @@ func (r *Run) send(ctx context.Context, claim dedup.Claim) (answer dedup.Answer,
 	callCtx := ctxutil.LazyDeadline(ctx, sent.Add(r.claimer.cfg.StoreTimeout))
 	answer, err = r.claimer.store.Claim(callCtx, claim)
 	callCtx.Cancel()
-	switch {
-	case err != nil:
-		if ctx.Err() != nil {
-			err = ctx.Err()
-		}
-	case answer.Verdict == dedup.Acquired:
-		if time.Until(watchdog.Deadline(sent, answer.Lease)) <= 0 {
-			err = fmt.Errorf("the claim was confirmed after its lease of %v had run out", answer.Lease)
-		}
-	case answer.Verdict != dedup.Busy && answer.Verdict != dedup.Duplicate:
-		err = fmt.Errorf("the store answered with the unknown verdict %d", answer.Verdict)
+	if err == nil {
+		err = checkAnswer(&answer, time.Since(sent))
+	} else if ctx.Err() != nil {
+		err = ctx.Err()
 	}
 	r.observeStore("claim", sent, err)
 	return answer, sent, err
+}
+
+// checkAnswer refuses an answer that cannot be acted on, given how long it took.
+func checkAnswer(answer *dedup.Answer, took time.Duration) error {
+	switch {
+	case answer.Verdict == dedup.Acquired && took >= watchdog.Trusted(answer.Lease):
+		return fmt.Errorf("the claim was confirmed after its lease of %v had run out", answer.Lease)
+	case answer.Verdict < dedup.Acquired || answer.Verdict > dedup.Duplicate:
+		return fmt.Errorf("the store answered with the unknown verdict %d", answer.Verdict)
+	}
+	return nil
 }
 
 // abandonWait is how long a cancelled caller waits for abandonInFlight, so that

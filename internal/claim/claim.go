@@ -5,7 +5,8 @@
 //	  │                          └─ Judge ─ Fail
 //	  └─ Abandon
 //
-// Judge is the one place that decides whose fault a failure was.
+// A Batch does the same for many messages at once. For both, verdict is the one
+// place that decides whose fault a failure was.
 package claim
 
 import (
@@ -102,13 +103,13 @@ func (c *Claimer) Claim(ctx context.Context, id string, opts Options) (_ *Run, k
 	r := c.newRun(ctx, id, opts)
 	acquired, kept, err := r.enter()
 	switch {
-	case acquired && r.history.Interrupted && r.differsFrom(r.history.Fingerprint):
+	case acquired && r.history.Interrupted && differ(r.claim.Fingerprint, r.history.Fingerprint):
 		r.Abandon()
 		err = Permanent(r.named(interruptedFingerprintError{}))
 	case acquired:
 		return r, dedup.Kept{}, nil
-	case r.differsFrom(string(kept.Fingerprint)):
-		err = Permanent(r.named(fmt.Errorf("%w: give each event an id of its own", ErrFingerprint)))
+	case differ(r.claim.Fingerprint, string(kept.Fingerprint)):
+		err = Permanent(r.named(errDoneWithOtherPayload))
 	}
 	if err != nil {
 		r.observe(Event{Kind: EventOutcome, Outcome: NotRun, Err: err})
@@ -118,10 +119,8 @@ func (c *Claimer) Claim(ctx context.Context, id string, opts Options) (_ *Run, k
 	return nil, kept, nil
 }
 
-// differsFrom compares nothing unless both sides have a fingerprint.
-func (r *Run) differsFrom(fingerprint string) bool {
-	return r.claim.Fingerprint != "" && fingerprint != "" && r.claim.Fingerprint != fingerprint
-}
+// differ compares two fingerprints, unless one is missing.
+func differ(a, b string) bool { return a != "" && b != "" && a != b }
 
 // enter lines up with the copies of the message in this process. The first of
 // them goes to the store, and the rest wait for its result.
@@ -173,16 +172,28 @@ func (r *Run) share(err error) error {
 }
 
 func (r *Run) validate() error {
-	if err := check.Name(r.claim.ID); err != nil {
-		return Permanent(fmt.Errorf("middleware: scope %s: %w: %w", r.claim.Scope, ErrInvalidID, err))
+	if err := r.claimer.checkID(r.claim.ID); err != nil {
+		return err
 	}
-	if err := r.opts.Validate(); err != nil {
-		return r.named(fmt.Errorf("%w: %w", lock.ErrInvalid, err))
-	}
-	if err := r.caller.Err(); err != nil {
+	if err := r.opts.refusal(r.caller); err != nil {
 		return r.named(err)
 	}
 	return nil
+}
+
+func (c *Claimer) checkID(id string) error {
+	if err := check.Name(id); err != nil {
+		return Permanent(fmt.Errorf("middleware: scope %s: %w: %w", c.cfg.Scope, ErrInvalidID, err))
+	}
+	return nil
+}
+
+// refusal returns why nothing can be claimed with these options and this context.
+func (o Options) refusal(ctx context.Context) error {
+	if err := o.Validate(); err != nil {
+		return fmt.Errorf("%w: %w", lock.ErrInvalid, err)
+	}
+	return ctx.Err()
 }
 
 func (r *Run) named(err error) error { return Named(r.claim.Key, err) }

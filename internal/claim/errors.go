@@ -15,6 +15,8 @@ var (
 	ErrFingerprint = errors.New("this id has already succeeded with a different payload")
 )
 
+var errDoneWithOtherPayload = fmt.Errorf("%w: give each event an id of its own", ErrFingerprint)
+
 // interruptedFingerprintError is ErrFingerprint for an id that has not succeeded.
 type interruptedFingerprintError struct{}
 

@@ -1,6 +1,7 @@
 package claim
 
 import (
+	"context"
 	"log/slog"
 	"time"
 
@@ -42,32 +43,57 @@ type Event struct {
 	Err      error
 }
 
-func (r *Run) observe(e Event) {
-	if observer := r.claimer.cfg.Observer; observer != nil {
-		e.ID = r.claim.ID
-		observer(e)
+func returnedEvent(took time.Duration, err error) Event {
+	if err != nil {
+		return Event{Kind: EventReturned, Outcome: Failed, Duration: took, Err: err}
+	}
+	return Event{Kind: EventReturned, Outcome: Handled, Duration: took}
+}
+
+func (c *Claimer) observe(id string, e Event) {
+	if c.cfg.Observer != nil {
+		e.ID = id
+		c.cfg.Observer(e)
 	}
 }
 
 // stopwatch reads the clock only if somebody observes.
-func (r *Run) stopwatch() time.Time {
-	if r.claimer.cfg.Observer == nil {
+func (c *Claimer) stopwatch() time.Time {
+	if c.cfg.Observer == nil {
 		return time.Time{}
 	}
 	return time.Now()
 }
 
-func (r *Run) observeStore(op string, start time.Time, err error) {
-	if r.claimer.cfg.Observer != nil {
-		r.observe(Event{Kind: EventStoreCall, Op: op, Duration: time.Since(start), Err: err})
+func (c *Claimer) observeStore(id, op string, start time.Time, err error) {
+	if c.cfg.Observer != nil {
+		c.observe(id, Event{Kind: EventStoreCall, Op: op, Duration: time.Since(start), Err: err})
 	}
 }
 
+func (r *Run) observe(e Event) { r.claimer.observe(r.claim.ID, e) }
+
+func (r *Run) observeStore(op string, start time.Time, err error) {
+	r.claimer.observeStore(r.claim.ID, op, start, err)
+}
+
+// The log lines that a Run and a Batch share.
+const (
+	logTakeover   = "onceward: took over a claim that ran out; its effect may have happened"
+	logLeaseLost  = "onceward: the lease was lost and the handler cancelled"
+	logUnrecorded = "onceward: the handler succeeded but was not marked; a later copy will run as interrupted"
+	logUnreleased = "onceward: a claim could not be released; it runs out within one lease"
+)
+
 // Log writes a line about the message to the guard's log. err may be nil.
 func (r *Run) Log(level slog.Level, msg string, err error) {
-	attrs := []slog.Attr{slog.String("scope", r.claim.Scope), slog.String("id", text.ID(r.claim.ID))}
+	r.claimer.log(r.caller, level, msg, r.claim.ID, err)
+}
+
+func (c *Claimer) log(ctx context.Context, level slog.Level, msg, id string, err error, more ...slog.Attr) {
+	attrs := append([]slog.Attr{slog.String("scope", c.cfg.Scope), slog.String("id", text.ID(id))}, more...)
 	if err != nil {
 		attrs = append(attrs, slog.String("error", err.Error()))
 	}
-	r.claimer.cfg.Logger.LogAttrs(r.caller, level, msg, attrs...)
+	c.cfg.Logger.LogAttrs(ctx, level, msg, attrs...)
 }

@@ -30,7 +30,7 @@ func (r *Run) Succeed() (Outcome, error) {
 		}
 	} else if err := r.mark(done); err != nil {
 		// No release: the claim has to run out, so that a rerun is announced.
-		r.Log(slog.LevelError, "onceward: the handler succeeded but was not marked; a later copy will run as interrupted", err)
+		r.Log(slog.LevelError, logUnrecorded, err)
 		outcome = Unrecorded
 	}
 	r.shared = &sharedResult{kept: done.Kept}
@@ -63,7 +63,11 @@ func (r *Run) commit(done dedup.Completion) error {
 	if err == nil {
 		return nil
 	}
-	if err = r.named(fmt.Errorf("commit: %w", err)); errors.Is(err, lock.ErrInvalid) {
+	return commitError(r.named(fmt.Errorf("commit: %w", err)))
+}
+
+func commitError(err error) error {
+	if errors.Is(err, lock.ErrInvalid) {
 		return Permanent(err)
 	}
 	return err
@@ -89,21 +93,25 @@ func (r *Run) Release(history dedup.History, backoff time.Duration) {
 	defer r.leave()
 	r.settling.Store(true)
 	r.closeTx()
-	backoff = min(backoff, check.Century/2)
-	if !history.Interrupted { // After a plain failure, a corrected payload may run.
-		history.Fingerprint = ""
-	}
-	release := dedup.Release{Claim: r.claim, History: history, Backoff: backoff}
-	// The counts must outlast the pause also in a store that ignores Backoff.
-	release.Retention = max(release.Retention, 2*backoff)
-	backoffEnd := time.Now().Add(backoff)
+	release := newRelease(r.claim, history, backoff)
+	backoffEnd := time.Now().Add(release.Backoff)
 	err := r.retry("release", r.claimer.cfg.StoreTimeout, func(ctx context.Context) error {
 		return r.claimer.store.Release(ctx, release)
 	})
 	if err != nil {
 		r.remember(unconfirmed{release: &release, backoffEnd: backoffEnd})
-		r.Log(slog.LevelWarn, "onceward: a claim could not be released; it runs out within one lease", err)
+		r.Log(slog.LevelWarn, logUnreleased, err)
 	}
+}
+
+func newRelease(claim dedup.Claim, history dedup.History, backoff time.Duration) dedup.Release {
+	backoff = min(backoff, check.Century/2)
+	if !history.Interrupted { // After a plain failure, a corrected payload may run.
+		history.Fingerprint = ""
+	}
+	// The counts must outlast the pause also in a store that ignores Backoff.
+	claim.Retention = max(claim.Retention, 2*backoff)
+	return dedup.Release{Claim: claim, History: history, Backoff: backoff}
 }
 
 // errPanicked stands in the record for a panic whose value Close cannot see.
@@ -120,9 +128,17 @@ func (r *Run) Close() {
 
 // retry repeats a write for up to limit, whatever becomes of the caller's context.
 func (r *Run) retry(op string, limit time.Duration, write func(context.Context) error) error {
-	ctx, giveUp := context.WithoutCancel(r.caller), time.Now().Add(limit)
+	ctx := context.WithoutCancel(r.caller)
+	return retry(limit, func(left time.Duration) error {
+		return r.call(ctx, op, min(left, r.claimer.cfg.StoreTimeout), write)
+	})
+}
+
+// retry calls fn, with the time that is left of limit, until it returns nil.
+func retry(limit time.Duration, fn func(left time.Duration) error) error {
+	giveUp := time.Now().Add(limit)
 	for try := 0; ; try++ {
-		err := r.call(ctx, op, min(limit, r.claimer.cfg.StoreTimeout), write)
+		err := fn(limit)
 		if err == nil {
 			return nil
 		}

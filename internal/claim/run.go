@@ -31,15 +31,11 @@ type Run struct {
 	// way, and makes a renewal fail.
 	settling atomic.Bool
 
-	tx            dedup.Transaction // nil unless the store offers one
-	result        []byte
-	running       bool // the handler has started and has not returned
-	started       time.Time
-	timeout       context.Context // nil without Options.Timeout
-	cancelTimeout context.CancelFunc
-	timedOut      bool
-	commitFailed  bool
-	soleSuspect   atomic.Bool
+	tx     dedup.Transaction // nil unless the store offers one
+	result []byte
+	handlerClock
+	commitFailed bool
+	soleSuspect  atomic.Bool
 }
 
 func (c *Claimer) newRun(ctx context.Context, id string, opts Options) *Run {
@@ -53,11 +49,11 @@ func (c *Claimer) newRun(ctx context.Context, id string, opts Options) *Run {
 func (r *Run) hold(answer dedup.Answer, sent time.Time) {
 	r.history = answer.History
 	r.history.Interrupted = r.history.Interrupted || r.opts.Interrupted
-	r.ctx.run = r
+	r.ctx.owner = r
 	r.ctx.Context, r.cancel = context.WithCancelCause(r.caller)
 	r.watchdog.Start((*leaseHolder)(r), sent, answer.Lease, 0)
 	if answer.TookOver {
-		r.Log(slog.LevelWarn, "onceward: took over a claim that ran out; its effect may have happened", nil)
+		r.Log(slog.LevelWarn, logTakeover, nil)
 		r.observe(Event{Kind: EventTakeover})
 	}
 }
@@ -80,13 +76,8 @@ func (r *Run) Start() (context.Context, error) {
 	if r.tx != nil {
 		ctx = r.tx.Bind(ctx)
 	}
-	if r.opts.Timeout > 0 {
-		r.timeout, r.cancelTimeout = context.WithTimeout(ctx, r.opts.Timeout)
-		ctx = r.timeout
-	}
 	r.observe(Event{Kind: EventStarted})
-	r.running, r.started = true, r.stopwatch()
-	return ctx, nil
+	return r.start(ctx, r.opts.Timeout, r.claimer), nil
 }
 
 func (r *Run) prepare() error {
@@ -115,19 +106,8 @@ func (r *Run) returned(err error) {
 	if !r.running {
 		return
 	}
-	r.running = false
 	r.settling.Store(true)
-	if r.timeout != nil {
-		r.timedOut = r.timeout.Err() != nil
-		r.cancelTimeout()
-	}
-	if r.claimer.cfg.Observer != nil {
-		event := Event{Kind: EventReturned, Outcome: Handled, Duration: time.Since(r.started), Err: err}
-		if err != nil {
-			event.Outcome = Failed
-		}
-		r.observe(event)
-	}
+	r.observe(returnedEvent(r.stop(r.claimer), err))
 }
 
 // leave stops the renewals and lets the copies in this process go on. It may be
@@ -153,31 +133,13 @@ func (r *Run) closeTx() {
 	}
 }
 
-// handlerContext ends with the caller's context, and when the lease is lost.
-type handlerContext struct {
-	context.Context
-	run *Run
-}
+func (r *Run) attempt() (dedup.Key, dedup.History) { return r.claim.Key, r.history }
 
-type runKey struct{}
-
-func (c *handlerContext) Value(key any) any {
-	switch key.(type) {
-	case runKey:
-		return c.run
-	case ctxutil.TransactionKey:
-		return nil // It would be an outer guard's.
+func (r *Run) attemptAt(index int) (dedup.Key, dedup.History) {
+	if index != 0 {
+		return dedup.Key{}, dedup.History{}
 	}
-	return c.Context.Value(key)
-}
-
-// AttemptFrom returns the key and the history of the handler that was given ctx,
-// or zero values.
-func AttemptFrom(ctx context.Context) (dedup.Key, dedup.History) {
-	if r, ok := ctx.Value(runKey{}).(*Run); ok {
-		return r.claim.Key, r.history
-	}
-	return dedup.Key{}, dedup.History{}
+	return r.attempt()
 }
 
 // leaseHolder is a Run as its watchdog sees it.
@@ -185,7 +147,7 @@ type leaseHolder Run
 
 func (h *leaseHolder) Renew(ctx context.Context) (time.Duration, error) {
 	r := (*Run)(h)
-	start := r.stopwatch()
+	start := r.claimer.stopwatch()
 	renewal, err := r.claimer.store.Renew(ctx, r.claim)
 	if !r.settling.Load() {
 		r.observeStore("renew", start, err)
@@ -200,7 +162,7 @@ func (h *leaseHolder) Lost(cause error) {
 		time.AfterFunc(r.claim.Lease, r.stopBeingSoleSuspect)
 	}
 	if !r.settling.Load() {
-		r.Log(slog.LevelWarn, "onceward: the lease was lost and the handler cancelled", cause)
+		r.Log(slog.LevelWarn, logLeaseLost, cause)
 		r.observe(Event{Kind: EventLeaseLost, Err: cause})
 	}
 }

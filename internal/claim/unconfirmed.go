@@ -22,6 +22,13 @@ type unconfirmed struct {
 	backoffEnd time.Time
 }
 
+// releaseAgain returns the release with what is left of its backoff.
+func (u unconfirmed) releaseAgain() dedup.Release {
+	release := *u.release
+	release.Backoff = max(0, time.Until(u.backoffEnd))
+	return release
+}
+
 // maxUnpinned bounds the unconfirmed writes that nobody has promised to come back
 // for. Beyond it, each new one displaces another. The pinned ones are bounded by
 // the adapters' MaxPending.

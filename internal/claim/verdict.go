@@ -21,6 +21,10 @@ const (
 	Postponement
 	// Database is to blame for an outage or a conflict in the handler's transaction.
 	Database
+	// BatchMate says that another member's failure has rolled its writes back.
+	BatchMate
+	// Unknown says that its batch has failed without naming the culprits.
+	Unknown
 	// Downstream is to blame for a failure while the owner takes it to be away.
 	Downstream
 	// Message is the only blame that counts toward MaxAttempts.
@@ -38,6 +42,9 @@ type Verdict struct {
 	ending ending
 }
 
+// OfBatch reports whether Err is that of a batch of more than one, and not the message's own.
+func (v Verdict) OfBatch() bool { return v.ending.ofBatch }
+
 // ending is what is known of how a run ended.
 type ending struct {
 	err         error
@@ -46,6 +53,22 @@ type ending struct {
 	transient   bool // the transaction met an outage or a conflict
 	breakerOpen bool // many other messages are failing too
 	cutShort    bool // by Timeout or a failed commit, so that some of its effect may stand
+	ofBatch     bool // err is that of a batch of more than one, and not the member's own
+	bystander   bool // and that batch has named others as its culprits
+}
+
+// with adds the error of the handler or of the commit. tx may be nil.
+func (e ending) with(err error, tx dedup.Transaction, commitFailed bool) ending {
+	e.err = err
+	if commitFailed {
+		e.cutShort = true
+		e.cancelled = e.cancelled || errors.Is(err, lock.ErrLeaseLost)
+		e.transient = errors.Is(err, lock.ErrUnavailable)
+	} else if checker, ok := tx.(dedup.TransientChecker); ok {
+		tx.Seal()
+		e.transient = checker.IsTransient(err)
+	}
+	return e
 }
 
 // verdict is the table in docs/architecture.md. h is the history as acquired.
@@ -64,6 +87,10 @@ func verdict(h dedup.History, e ending) Verdict {
 		blame = Postponement
 	} else if e.transient {
 		blame = Database
+	} else if e.bystander {
+		blame = BatchMate
+	} else if e.ofBatch {
+		blame = Unknown
 	} else if e.breakerOpen {
 		blame = Downstream
 	}
@@ -71,7 +98,7 @@ func verdict(h dedup.History, e ending) Verdict {
 		h.Failures++
 	}
 	h.Permanent = blame == Message && IsPermanent(e.err)
-	h.Interrupted = h.Interrupted || e.cancelled || e.transient || e.cutShort || isUncertain(e.err)
+	h.Interrupted = h.Interrupted || e.cancelled || e.transient || e.cutShort || e.ofBatch || isUncertain(e.err)
 	h.Note = text.Note(e.err)
 	return Verdict{Blame: blame, History: h, Err: e.err, ending: e}
 }
@@ -82,14 +109,7 @@ func (r *Run) Judge(err error) Verdict {
 	err = usable(err)
 	r.returned(err)
 	lost := r.watchdog.Err()
-	e := ending{err: err, cancelled: lost != nil || r.caller.Err() != nil, cutShort: r.timedOut || r.commitFailed}
-	if r.commitFailed {
-		e.cancelled = e.cancelled || errors.Is(err, lock.ErrLeaseLost)
-		e.transient = errors.Is(err, lock.ErrUnavailable)
-	} else if checker, ok := r.tx.(dedup.TransientChecker); ok {
-		r.tx.Seal()
-		e.transient = checker.IsTransient(err)
-	}
+	e := ending{cancelled: lost != nil || r.caller.Err() != nil, cutShort: r.timedOut}.with(err, r.tx, r.commitFailed)
 	r.closeTx()
 
 	v := verdict(r.history, e)
@@ -100,9 +120,11 @@ func (r *Run) Judge(err error) Verdict {
 }
 
 // BlameDownstream revises a verdict of Judge, for an owner whose breaker is open.
-func (r *Run) BlameDownstream(v Verdict) Verdict {
+func (r *Run) BlameDownstream(v Verdict) Verdict { return blameDownstream(r.history, v) }
+
+func blameDownstream(acquired dedup.History, v Verdict) Verdict {
 	v.ending.breakerOpen = true
-	return verdict(r.history, v.ending)
+	return verdict(acquired, v.ending)
 }
 
 // Backoff returns how long every instance is to wait before the next run.

@@ -29,8 +29,11 @@ type Holder interface {
 // the request was sent, since the server started counting no earlier, and
 // leaves a tenth for clock drift and for the holder to stop.
 func Deadline(sent time.Time, granted time.Duration) time.Time {
-	return sent.Add(granted - granted/10)
+	return sent.Add(Trusted(granted))
 }
+
+// Trusted is the length from the request to that Deadline.
+func Trusted(granted time.Duration) time.Duration { return granted - granted/10 }
 
 // Millis rounds up, so that the server never holds a lease for less than asked.
 func Millis(d time.Duration) int64 { return (d + time.Millisecond - 1).Milliseconds() }

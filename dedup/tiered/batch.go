@@ -1,0 +1,95 @@
+package tiered
+
+import (
+	"context"
+	"time"
+
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/fanout"
+)
+
+// How many calls of one batch go at once. On Redis, those to the cache share
+// pipelines. Each of those to the primary may take a connection.
+const (
+	cacheCalls   = 256
+	primaryCalls = 16
+)
+
+func (s *store) ClaimBatch(ctx context.Context, cs []dedup.Claim) ([]dedup.Answer, []error) {
+	answers, errs := fanout.Map(cs, cacheCalls, func(c dedup.Claim) (dedup.Answer, error) { return s.cached(ctx, c.Key), nil })
+	var missed []int
+	for i, answer := range answers {
+		if answer.Verdict != dedup.Duplicate {
+			missed = append(missed, i)
+		}
+	}
+	if len(missed) == 0 {
+		return answers, errs
+	}
+	var done []dedup.Key
+	found, failures := dedup.AsBatch(s.Primary).ClaimBatch(ctx, fanout.Pick(cs, missed))
+	for k, i := range missed {
+		if answers[i], errs[i] = found[k], failures[k]; errs[i] == nil && answers[i].Verdict == dedup.Duplicate {
+			done = append(done, cs[i].Key)
+		}
+	}
+	s.fillEach(ctx, done)
+	return answers, errs
+}
+
+func (s *store) RenewBatch(ctx context.Context, cs []dedup.Claim) ([]dedup.Renewal, []error) {
+	return dedup.AsBatch(s.Primary).RenewBatch(ctx, cs)
+}
+
+func (s *store) CompleteBatch(ctx context.Context, cs []dedup.Completion) []error {
+	errs := dedup.AsBatch(s.Primary).CompleteBatch(ctx, cs)
+	var done []dedup.Key
+	for i, c := range cs {
+		if errs[i] == nil {
+			done = append(done, c.Key)
+		}
+	}
+	s.fillEach(ctx, done)
+	return errs
+}
+
+func (s *store) ReleaseBatch(ctx context.Context, rs []dedup.Release) []error {
+	return dedup.AsBatch(s.Primary).ReleaseBatch(ctx, rs)
+}
+
+func (s *store) fillEach(ctx context.Context, keys []dedup.Key) {
+	fanout.Each(len(keys), primaryCalls, func(i int) error {
+		s.fill(ctx, keys[i])
+		return nil
+	})
+}
+
+func (s *store) PrepareBatch(ctx context.Context, cs []dedup.Claim) (dedup.BatchTransaction, error) {
+	transactor, ok := s.Primary.(dedup.BatchTransactor)
+	if !ok {
+		return nil, nil
+	}
+	tx, err := transactor.PrepareBatch(ctx, cs)
+	if tx == nil || err != nil {
+		return nil, err
+	}
+	return fillingBatch{filling{tx, s}, tx}, nil
+}
+
+type fillingBatch struct {
+	filling
+	batch dedup.BatchTransaction
+}
+
+// CommitBatch need not read the marks back: a commit stores exactly what it is given.
+func (f fillingBatch) CommitBatch(ctx context.Context, cs []dedup.Completion) error {
+	start := time.Now()
+	err := f.batch.CommitBatch(ctx, cs)
+	if err == nil {
+		fanout.Each(len(cs), cacheCalls, func(i int) error {
+			f.store.copyMark(ctx, cs[i].Key, cs[i].Record(), start)
+			return nil
+		})
+	}
+	return err
+}

@@ -1,0 +1,79 @@
+package claim
+
+import (
+	"context"
+	"time"
+
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/ctxutil"
+)
+
+// handlerClock times one call of a handler.
+type handlerClock struct {
+	running       bool // the handler has started and has not returned
+	started       time.Time
+	timeout       context.Context // nil without Options.Timeout
+	cancelTimeout context.CancelFunc
+	timedOut      bool
+}
+
+// start returns ctx with the timeout, if there is one.
+func (h *handlerClock) start(ctx context.Context, timeout time.Duration, c *Claimer) context.Context {
+	if timeout > 0 {
+		h.timeout, h.cancelTimeout = context.WithTimeout(ctx, timeout)
+		ctx = h.timeout
+	}
+	h.running, h.started = true, c.stopwatch()
+	return ctx
+}
+
+// stop returns how long the handler took, if somebody observes.
+func (h *handlerClock) stop(c *Claimer) time.Duration {
+	h.running = false
+	if h.timeout != nil {
+		h.timedOut = h.timeout.Err() != nil
+		h.cancelTimeout()
+	}
+	return c.stopwatch().Sub(h.started)
+}
+
+// attemptSource is the *Run or the *Batch whose handler has a context.
+type attemptSource interface {
+	attempt() (dedup.Key, dedup.History)
+	attemptAt(index int) (dedup.Key, dedup.History)
+}
+
+// handlerContext ends with the caller's context, and when the lease is lost.
+type handlerContext struct {
+	context.Context
+	owner attemptSource
+}
+
+type ownerKey struct{}
+
+func (c *handlerContext) Value(key any) any {
+	switch key.(type) {
+	case ownerKey:
+		return c.owner
+	case ctxutil.TransactionKey:
+		return nil // It would be an outer guard's.
+	}
+	return c.Context.Value(key)
+}
+
+// AttemptFrom returns the key and the history of the handler that was given ctx,
+// or zero values.
+func AttemptFrom(ctx context.Context) (dedup.Key, dedup.History) {
+	if owner, ok := ctx.Value(ownerKey{}).(attemptSource); ok {
+		return owner.attempt()
+	}
+	return dedup.Key{}, dedup.History{}
+}
+
+// AttemptAt is AttemptFrom for one member of a batch. A Run is a batch of one.
+func AttemptAt(ctx context.Context, index int) (dedup.Key, dedup.History) {
+	if owner, ok := ctx.Value(ownerKey{}).(attemptSource); ok {
+		return owner.attemptAt(index)
+	}
+	return dedup.Key{}, dedup.History{}
+}

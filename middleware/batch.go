@@ -1,0 +1,91 @@
+package middleware
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/onceward/onceward/internal/claim"
+	"github.com/onceward/onceward/lock"
+)
+
+// MaxBatch is the most messages in one batch.
+const MaxBatch = claim.MaxBatch
+
+// Result is what Do would have returned for one id of a batch. A nil Err always
+// means "acknowledge the message".
+type Result struct {
+	Outcome Outcome
+	Err     error
+}
+
+// BatchError is a map[int]error that a batch's handler returns to name the members
+// that have failed. All others have then succeeded, so one that names nobody reports success.
+//
+// Its keys index the ids of DoBatch, or the messages that an adapter has passed.
+// Put Permanent, Later or Uncertain around a member's error: around the BatchError,
+// or joined with another error, it names nobody and the whole batch has failed.
+type BatchError = claim.BatchError
+
+// DoBatch runs fn once for all the ids that have not succeeded before and are not
+// running elsewhere, and returns a Result for each id. fresh has their indexes in
+// rising order. If there are none, fn is not called. A repeated id is in fresh once,
+// and its repeats are duplicates if it succeeds.
+//
+// If fn returns a BatchError, the members that it does not name have succeeded.
+// After any other error all have Failed, and their next runs are Interrupted. In a
+// batch of more than one, that counts against none of them. With sqlstore.Tx, all
+// members commit together or not at all.
+//
+// It never waits for a busy id, whatever Config.Wait says. If ctx ends during the
+// claim, it waits up to StoreTimeout for the answer, to give the claims back. More
+// than MaxBatch ids, or WithFingerprint, give every id lock.ErrInvalid.
+func (g *Guard) DoBatch(ctx context.Context, ids []string, fn func(ctx context.Context, fresh []int) error, opts ...Option) []Result {
+	results, options := make([]Result, len(ids)), g.options(opts)
+	if err := checkBatch(len(ids), options); err != nil {
+		err = fmt.Errorf("middleware: scope %s: %w: %w", g.Scope(), lock.ErrInvalid, err)
+		for i := range results {
+			results[i].Err = err
+		}
+		return results
+	}
+	members := make([]claim.Member, len(ids))
+	for i, id := range ids {
+		members[i].ID = id
+	}
+	batch := g.claimer().ClaimBatch(ctx, members, options)
+	defer batch.Close()
+
+	fresh, visible := make([]int, 0, len(ids)), make([]int, len(ids))
+	for i := range members {
+		if visible[i] = -1; members[i].Held() {
+			fresh, visible[i] = append(fresh, i), i
+		}
+	}
+	if len(fresh) > 0 {
+		if ctx, err := batch.Start(visible); err == nil {
+			batch.Finish(fn(ctx, fresh))
+			batch.Fail(nil)
+		}
+	}
+
+	batch.Close()
+	for i := range members {
+		results[i] = Result{Outcome(members[i].Outcome), members[i].Err}
+	}
+	return results
+}
+
+func checkBatch(n int, options claim.Options) error {
+	if n > MaxBatch {
+		return fmt.Errorf("the batch has %d ids: split it into batches of up to %d", n, MaxBatch)
+	} else if options.Fingerprint != nil {
+		return errors.New("one fingerprint cannot serve a batch: use Do, or an adapter's Config.Fingerprint")
+	}
+	return nil
+}
+
+// AttemptAt returns the attempt of one member of the batch whose handler was given
+// ctx. i is an element of fresh, or an index of the messages that an adapter has
+// passed. For any other i it returns the zero Attempt.
+func AttemptAt(ctx context.Context, i int) Attempt { return newAttempt(claim.AttemptAt(ctx, i)) }
