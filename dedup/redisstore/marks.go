@@ -8,9 +8,12 @@ import (
 	"iter"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/redisconn"
+	"github.com/onceward/onceward/internal/watchdog"
 )
 
 var (
@@ -29,7 +32,12 @@ const (
 
 // Load implements dedup.Marks.
 func (s *Store) Load(ctx context.Context, key dedup.Key) (dedup.Record, error) {
-	r, left, err := s.read(ctx, keyOf(key))
+	notice := s.noticeOf(key.Scope)
+	packed := s.expectsPacked(notice)
+	r, left, err := s.read(ctx, keyOf(key), packed)
+	if err == nil && !packed && s.mayBePacked(ctx, notice) {
+		r, left, err = s.read(ctx, keyOf(key), true)
+	}
 	if err != nil || r.State == dedup.Absent {
 		return dedup.Record{}, wrap(err)
 	}
@@ -42,13 +50,29 @@ func (s *Store) Load(ctx context.Context, key dedup.Key) (dedup.Record, error) {
 
 // Swap implements dedup.Marks.
 func (s *Store) Swap(ctx context.Context, swap dedup.Swap) (bool, error) {
-	swapped, err := s.swap(ctx, keyOf(swap.Key), swap.Old.Version, swap.New, anyTTL)
+	if !s.mayBePacked(ctx, s.noticeOf(swap.Scope)) {
+		swapped, err := s.swap(ctx, keyOf(swap.Key), swap.Old.Version, swap.New, anyTTL)
+		return swapped, wrap(err)
+	}
+	var plain time.Duration
+	value := encode(swap.New)
+	if value == plainDone {
+		plain = s.plainFor(ctx, swap.Scope, swap.New.Retention)
+	}
+	keys, member := packedKeys(keyOf(swap.Key))
+	swapped, err := swapReply(s.pipe.Int(ctx, packedSwapScript, true, keys, member, swap.Old.Version, value, ttl(swap.New), watchdog.Millis(plain)))
 	return swapped, wrap(err)
 }
 
-// read returns a record as decode does, and its TTL.
-func (s *Store) read(ctx context.Context, key string) (dedup.Record, time.Duration, error) {
-	cmd, err := s.pipe.Run(ctx, loadScript, false, []string{key})
+// read returns a record as decode does, and its TTL. With packed it also looks in the sets.
+func (s *Store) read(ctx context.Context, key string, packed bool) (_ dedup.Record, _ time.Duration, err error) {
+	var cmd *redis.Cmd
+	if packed {
+		keys, member := packedKeys(key)
+		cmd, err = s.pipe.Run(ctx, packedLoadScript, false, keys, member)
+	} else {
+		cmd, err = s.pipe.Run(ctx, loadScript, false, []string{key})
+	}
 	if err != nil {
 		return dedup.Record{}, 0, err
 	}
@@ -66,14 +90,18 @@ func (s *Store) read(ctx context.Context, key string) (dedup.Record, time.Durati
 }
 
 func (s *Store) swap(ctx context.Context, key, expected string, next dedup.Record, highestTTL int64) (bool, error) {
-	n, err := s.pipe.Int(ctx, swapScript, true, []string{key}, expected, encode(next), ttl(next), highestTTL)
+	return swapReply(s.pipe.Int(ctx, swapScript, true, []string{key}, expected, encode(next), ttl(next), highestTTL))
+}
+
+func swapReply(n int64, err error) (swapped bool, _ error) {
 	if n == 0 && errors.Is(err, redisconn.ErrUnconfirmed) {
 		err = nil // Nothing was written.
 	}
 	return n == 1 && err == nil, err
 }
 
-// List implements dedup.Lister, with SCAN on each primary.
+// List implements dedup.Lister, with SCAN on each primary. It leaves out the marks that
+// are only packed, since their ids are not stored.
 func (s *Store) List(ctx context.Context, scope string) iter.Seq2[dedup.Entry, error] {
 	prefix := keyOf(dedup.Key{Scope: scope})
 	return func(yield func(dedup.Entry, error) bool) {

@@ -14,11 +14,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/redisconn"
 	"github.com/onceward/onceward/internal/watchdog"
 	"github.com/onceward/onceward/lock"
@@ -42,6 +45,12 @@ type Config struct {
 	// ReplicaTimeout is how long to wait for them. Keep it below the client's
 	// ReadTimeout. Default 1 s.
 	ReplicaTimeout time.Duration
+	// PackAfter, if set, is how long a mark is a key of its own. It then lives on as
+	// a hash in a small sorted set, in about a fifth of the memory, at several times
+	// the cost in Redis's CPU. Marks with a fingerprint or a result stay as they are.
+	// Instances without it still find packed marks, but those of format version 1 do
+	// not: see docs/redis.md. At least 100 ms. Default 0: never.
+	PackAfter time.Duration
 	// Observer, if set, is told of each pipeline. It must not block.
 	Observer func(lock.BackendEvent)
 	// Logger gets warnings about the server's set-up. Default slog.Default().
@@ -52,6 +61,10 @@ type Config struct {
 type Store struct {
 	client redis.UniversalClient
 	pipe   *redisconn.Pipe
+	cfg    Config
+
+	notices     sync.Map     // scope -> *notice
+	nextWarning atomic.Int64 // the instant from which warnUnpacked logs again
 }
 
 // New returns a Store on the client, which it never closes or changes.
@@ -60,109 +73,95 @@ type Store struct {
 // password, and logs a warning for an eviction policy or for no answer.
 func New(client redis.UniversalClient, cfg Config) (*Store, error) {
 	pipe, err := redisconn.New(client, redisconn.Config{Replicas: cfg.Replicas, ReplicaTimeout: cfg.ReplicaTimeout, Observer: cfg.Observer})
-	if err == nil {
-		err = redisconn.Check(client, cmp.Or(cfg.Logger, slog.Default()))
+	if err == nil && cfg.PackAfter != 0 {
+		err = check.Between("PackAfter", cfg.PackAfter, check.MinLease, check.Century)
+	}
+	if cfg.Logger = cmp.Or(cfg.Logger, slog.Default()); err == nil {
+		err = redisconn.Check(client, cfg.Logger)
 	}
 	if err != nil {
 		return nil, wrap(err)
 	}
-	return &Store{client: client, pipe: pipe}, nil
-}
-
-// Claim implements dedup.Store.
-func (s *Store) Claim(ctx context.Context, c dedup.Claim) (dedup.Answer, error) {
-	key, first := keyOf(c.Key), dedup.Record{}.ClaimedBy(c)
-	cmd := redis.NewStringCmd(ctx, "set", key, encode(first), "nx", "get", "px", ttl(first))
-	err := s.pipe.Do(ctx, key, cmd, true)
-
-	var found dedup.Record
-	switch {
-	case errors.Is(err, redis.Nil):
-		return dedup.Answer{Verdict: dedup.Acquired, Lease: c.Lease, History: first.History}, nil
-	case err == nil, errors.Is(err, redisconn.ErrUnconfirmed) && cmd.Err() == nil:
-		found, err = decode(cmd.Val())
-	case redis.IsOOMError(err):
-		found, _, err = s.read(ctx, key)
-	case redis.HasErrorPrefix(err, "syntax error"):
-		err = redisconn.ErrTooOld
-	}
-	if err != nil {
-		return dedup.Answer{}, wrap(err)
-	}
-	if found.State == dedup.Done {
-		return dedup.Answer{Verdict: dedup.Duplicate, Kept: found.Kept}, nil
-	}
-	return s.takeOver(ctx, key, c, found)
-}
-
-// takeOver replaces a record that is released, has run out, or is the owner's.
-// The owner's is written again, so that replicas have a write to confirm.
-func (s *Store) takeOver(ctx context.Context, key string, c dedup.Claim, found dedup.Record) (dedup.Answer, error) {
-	highest := int64(anyTTL)
-	foreign := found.State == dedup.Running && found.Owner != c.Owner
-	backoffApplies := found.State == dedup.Released && c.RespectBackoff
-	if foreign || backoffApplies {
-		// A lease or a backoff has run out once only the retention is left of the TTL.
-		highest = watchdog.Millis(found.Retention)
-	}
-	next := found.ClaimedBy(c)
-	swapped, err := s.swap(ctx, key, found.Version, next, highest)
-	if err != nil {
-		return dedup.Answer{}, wrap(err)
-	}
-	if !swapped && backoffApplies {
-		return s.backoffLeft(ctx, c.Key)
-	} else if !swapped {
-		return dedup.Answer{Verdict: dedup.Busy}, nil
-	}
-	return dedup.Answer{Verdict: dedup.Acquired, Lease: c.Lease, History: next.History, TookOver: foreign}, nil
-}
-
-// backoffLeft answers a claim that could not replace a released record.
-func (s *Store) backoffLeft(ctx context.Context, key dedup.Key) (dedup.Answer, error) {
-	r, err := s.Load(ctx, key)
-	if err != nil {
-		return dedup.Answer{}, err
-	}
-	if r.State == dedup.Released && r.Lease > 0 {
-		return dedup.Answer{Verdict: dedup.Busy, Backoff: r.Lease, History: r.History}, nil
-	}
-	return dedup.Answer{Verdict: dedup.Busy}, nil
+	return &Store{client: client, pipe: pipe, cfg: cfg}, nil
 }
 
 // Renew implements dedup.Store.
 func (s *Store) Renew(ctx context.Context, c dedup.Claim) (dedup.Renewal, error) {
-	length := ttl(dedup.Record{Lease: c.Lease, Retention: c.Retention})
-	ours, err := s.pipe.Int(ctx, ownedScript, true, []string{keyOf(c.Key)}, ownerPrefix(c.Owner), length)
-	if err == nil && ours == 0 {
+	call := renewCall(ctx, c)
+	return dedup.Renewal{Lease: c.Lease}, renewed(call, s.pipe.Do(ctx, call, true))
+}
+
+func renewCall(ctx context.Context, c dedup.Claim) redisconn.Call {
+	key, length := keyOf(c.Key), ttl(dedup.Record{Lease: c.Lease, Retention: c.Retention})
+	return ownedScript.Call(key, redis.NewIntCmd(ctx, ownedScript.Args([]string{key}, ownerPrefix(c.Owner), length)...))
+}
+
+// renewed takes a renewCall and its error.
+func renewed(call redisconn.Call, err error) error {
+	if err == nil && call.Cmd.(*redis.IntCmd).Val() == 0 {
 		err = lock.ErrLeaseLost
 	}
-	return dedup.Renewal{Lease: c.Lease}, wrap(err)
+	return wrap(err)
 }
 
 // Complete implements dedup.Store.
 func (s *Store) Complete(ctx context.Context, c dedup.Completion) error {
+	call := s.markCall(ctx, &c)
+	err := s.pipe.Do(ctx, call, true)
+	if isMarked(call, err) {
+		return nil
+	}
+	return s.markAfter(ctx, &c, call, err)
+}
+
+// markCall returns the cheapest call that can mark the message. Its reply is OK.
+func (s *Store) markCall(ctx context.Context, c *dedup.Completion) redisconn.Call {
 	key, done := keyOf(c.Key), c.Record()
-	value := encode(done)
-	if value == plainDone {
-		cmd := redis.NewStatusCmd(ctx, "set", key, plainDone, "px", ttl(done))
-		err := s.pipe.Do(ctx, key, cmd, true)
-		if err == nil && cmd.Val() != "OK" {
-			err = errors.New("the client returned neither a reply nor an error: check its hooks")
-		}
-		if err == nil || !redis.IsOOMError(err) {
-			return wrap(err)
+	if value := encode(done); value != plainDone {
+		return completeCall(ctx, key, value, ttl(done))
+	}
+	if plain := s.plainFor(ctx, c.Scope, done.Retention); plain > 0 {
+		keys, member := packedKeys(key)
+		return packedMarkScript.Call(key, redis.NewStatusCmd(ctx, packedMarkScript.Args(keys, member, ttl(done), watchdog.Millis(plain))...))
+	}
+	return redisconn.Call{Key: key, Cmd: redis.NewStatusCmd(ctx, "set", key, plainDone, "px", ttl(done))}
+}
+
+func completeCall(ctx context.Context, key, value string, ttl int64) redisconn.Call {
+	return completeScript.Call(key, redis.NewStatusCmd(ctx, completeScript.Args([]string{key}, value, ttl)...))
+}
+
+func isMarked(call redisconn.Call, err error) bool {
+	return err == nil && call.Cmd.(*redis.StatusCmd).Val() == "OK"
+}
+
+// markAfter takes a markCall that has failed. A full Redis refuses a plain SET, and a
+// slot that is migrating a packed mark. Both accept a plain mark from a script.
+func (s *Store) markAfter(ctx context.Context, c *dedup.Completion, failed redisconn.Call, err error) error {
+	_, refused := errors.AsType[redis.Error](err)
+	if packing := failed.Runs(packedMarkScript) && refused; packing || redis.IsOOMError(err) {
+		done, cause := c.Record(), err
+		failed = completeCall(ctx, failed.Key, encode(done), ttl(done))
+		if err = s.pipe.Do(ctx, failed, true); isMarked(failed, err) {
+			if packing {
+				s.warnUnpacked(cause)
+			}
+			return nil
 		}
 	}
-	_, err := s.pipe.Int(ctx, completeScript, true, []string{key}, value, ttl(done))
-	return wrap(err)
+	return wrap(cmp.Or(err, errNoReply))
 }
+
+var errNoReply = errors.New("the client returned neither a reply nor an error: check its hooks")
 
 // Release implements dedup.Store.
 func (s *Store) Release(ctx context.Context, r dedup.Release) error {
-	released := r.Record()
-	_, err := s.pipe.Int(ctx, ownedScript, false, []string{keyOf(r.Key)}, ownerPrefix(r.Owner), ttl(released), encode(released))
-	return wrap(err)
+	return wrap(s.pipe.Do(ctx, releaseCall(ctx, r), false))
+}
+
+func releaseCall(ctx context.Context, r dedup.Release) redisconn.Call {
+	key, released := keyOf(r.Key), r.Record()
+	return ownedScript.Call(key, redis.NewIntCmd(ctx, ownedScript.Args([]string{key}, ownerPrefix(r.Owner), ttl(released), encode(released))...))
 }
 
 func ttl(r dedup.Record) int64 {

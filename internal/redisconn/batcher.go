@@ -21,10 +21,12 @@ const (
 
 // Two pipelines to a primary start at once. A further one, up to maxSenders, starts
 // only some time after the last. Otherwise the first few commands of a burst would
-// take every sender, and the rest would wait out their round trips.
+// take every sender, and the rest would wait out their round trips. Commands that
+// come burst at a time are worth a pipeline at once.
 const (
 	eagerSenders = 2
 	maxSenders   = 8
+	burst        = 64
 	spacing      = 400 * time.Microsecond
 )
 
@@ -35,7 +37,8 @@ type op struct {
 	key     string
 	cmd     redis.Cmder
 	confirm bool
-	err     error // set by the sender
+	batch   *batch // set by enqueue, unless the queue is full
+	err     error  // set by the sender
 }
 
 // watchContextAfter is how long a caller waits for its batch alone, before it also watches
@@ -76,25 +79,44 @@ type batcher struct {
 }
 
 func (q *batcher) do(o *op) error {
-	q.mu.Lock()
-	if n := len(q.queue); n == 0 || len(q.queue[n-1].ops) == maxBatch {
-		if n == maxQueued {
-			q.queue = slices.DeleteFunc(q.queue, (*batch).abandoned)
-		}
-		if len(q.queue) == maxQueued {
-			q.mu.Unlock()
-			return errOverloaded
-		}
-		q.queue = append(q.queue, newBatch())
-	}
-	b := q.queue[len(q.queue)-1]
-	b.ops = append(b.ops, o)
-	if q.senders < eagerSenders || q.senders < maxSenders && time.Since(q.sent) >= spacing {
-		q.senders++
-		go q.drain(q.shift())
-	}
-	q.mu.Unlock()
+	q.enqueue(o)
+	return o.wait()
+}
 
+func (q *batcher) enqueue(ops ...*op) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for len(ops) > 0 {
+		if n := len(q.queue); n == 0 || len(q.queue[n-1].ops) == maxBatch {
+			if n == maxQueued {
+				q.queue = slices.DeleteFunc(q.queue, (*batch).abandoned)
+			}
+			if len(q.queue) == maxQueued {
+				return
+			}
+			q.queue = append(q.queue, newBatch())
+		}
+		b := q.queue[len(q.queue)-1]
+		n := min(len(ops), maxBatch-len(b.ops))
+		for _, o := range ops[:n] {
+			o.batch = b
+		}
+		b.ops, ops = append(b.ops, ops[:n]...), ops[n:]
+		if q.senders < eagerSenders || q.senders < maxSenders && (n >= burst || time.Since(q.sent) >= spacing) {
+			q.senders++
+			go q.drain(q.shift())
+		}
+	}
+}
+
+// wait returns the error of an op that was given to enqueue.
+func (o *op) wait() error {
+	b := o.batch
+	if b == nil {
+		return errOverloaded
+	} else if b.ended.Load() {
+		return o.err
+	}
 	if <-b.soon; b.ended.Load() {
 		return o.err
 	}

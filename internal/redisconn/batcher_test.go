@@ -67,7 +67,7 @@ func withServer(t *testing.T, cfg Config, test func(*testing.T, *server)) {
 func (s *server) call(ctx context.Context, n int, name string, confirm bool) {
 	for range n {
 		s.callers.Go(func() {
-			err := s.Do(ctx, "key", redis.NewCmd(ctx, name), confirm)
+			err := s.Do(ctx, Call{Key: "key", Cmd: redis.NewCmd(ctx, name)}, confirm)
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			s.errs = append(s.errs, err)
@@ -131,7 +131,7 @@ func TestFullQueueRefusesUntilItsCallersHaveLeft(t *testing.T) {
 			}
 			s.single.queue = append(s.single.queue, b)
 		}
-		assert.ErrorIs(t, s.Do(t.Context(), "key", redis.NewCmd(ctx, "set"), false), errOverloaded)
+		assert.ErrorIs(t, s.Do(t.Context(), Call{Key: "key", Cmd: redis.NewCmd(ctx, "set")}, false), errOverloaded)
 		cancel()
 		s.call(t.Context(), 1, "set", false)
 		assert.Equal(t, []int{1, 1, 1}, s.finish())

@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/internal/fanout"
 	"github.com/onceward/onceward/lock"
 )
 
@@ -71,79 +72,96 @@ func New(client redis.UniversalClient, cfg Config) (*Pipe, error) {
 	return p, nil
 }
 
-// Do sends cmd, which works on key, and waits for its reply or the end of ctx.
-// With confirm, Config.Replicas must acknowledge it.
+// Call is a command, and the key that it works on.
+type Call struct {
+	Key    string
+	Cmd    redis.Cmder
+	script *Script // nil unless Cmd runs one
+}
+
+// Runs reports whether the call runs the script.
+func (c Call) Runs(script *Script) bool { return c.script == script }
+
+// Do sends a call, and waits for its reply or the end of ctx. With confirm,
+// Config.Replicas must acknowledge it.
 //
-// cmd may be read after nil, redis.Nil or ErrUnconfirmed. After any other error
-// it may be in use still, and may yet be executed.
-func (p *Pipe) Do(ctx context.Context, key string, cmd redis.Cmder, confirm bool) error {
-	q := &p.single
-	if p.cluster != nil {
-		primary, err := p.cluster.MasterForKey(ctx, key)
-		if err != nil {
-			return err
-		}
-		addr := primary.Options().Addr
-		known, ok := p.batchers.Load(addr)
-		if !ok {
-			known, _ = p.batchers.LoadOrStore(addr, &batcher{pipe: p})
-		}
-		q = known.(*batcher)
+// The command may be read after nil, redis.Nil or ErrUnconfirmed. After any other
+// error it may be in use still, and may yet be executed.
+func (p *Pipe) Do(ctx context.Context, call Call, confirm bool) error {
+	q, err := p.batcherFor(ctx, call.Key)
+	if err != nil {
+		return err
 	}
-	return q.do(&op{ctx: ctx, key: key, cmd: cmd, confirm: confirm && p.cfg.Replicas > 0})
+	if err = q.do(p.newOp(ctx, call, confirm)); call.needsSource(err) {
+		err = q.do(p.newOp(ctx, call, confirm))
+	}
+	return err
 }
 
-// Script is a Lua script and its hash.
-type Script struct {
-	source, hash string
-}
-
-// NewScript prepares a script.
-func NewScript(source string) Script {
-	return Script{source: source, hash: redis.NewScript(source).Hash()}
-}
-
-// Run is Do for a script. The reply is nil if it may not be read.
-func (p *Pipe) Run(ctx context.Context, script Script, confirm bool, keys []string, args ...any) (*redis.Cmd, error) {
-	run := func(verb, body string) (*redis.Cmd, error) {
-		all := append(make([]any, 0, 3+len(keys)+len(args)), verb, body, len(keys))
-		for _, key := range keys {
-			all = append(all, key)
+// DoAll is Do for many calls, which go out together. It returns the error of each.
+func (p *Pipe) DoAll(ctx context.Context, calls []Call, confirm bool) []error {
+	errs := p.sendAll(ctx, calls, confirm)
+	var again []int
+	for i, call := range calls {
+		if call.needsSource(errs[i]) {
+			again = append(again, i)
 		}
-		cmd := redis.NewCmd(ctx, append(all, args...)...)
-		cmd.SetFirstKeyPos(3)
-		err := p.Do(ctx, keys[0], cmd, confirm)
-		if err != nil && !errors.Is(err, ErrUnconfirmed) {
-			return nil, err
+	}
+	if len(again) > 0 {
+		for k, err := range p.sendAll(ctx, fanout.Pick(calls, again), confirm) {
+			errs[again[k]] = err
 		}
-		return cmd, err
 	}
-	cmd, err := run("evalsha", script.hash)
-	if err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") {
-		return run("eval", script.source)
-	}
-	return cmd, err
+	return errs
 }
 
-// Int is Run for a script that returns an integer. The integer is also valid
-// along with ErrUnconfirmed.
-func (p *Pipe) Int(ctx context.Context, script Script, confirm bool, keys []string, args ...any) (int64, error) {
-	cmd, err := p.Run(ctx, script, confirm, keys, args...)
-	if cmd == nil {
-		return 0, err
+func (p *Pipe) sendAll(ctx context.Context, calls []Call, confirm bool) []error {
+	ops, errs := make([]op, len(calls)), make([]error, len(calls))
+	shares := map[*batcher][]*op{}
+	if p.cluster == nil {
+		shares[&p.single] = make([]*op, 0, len(calls))
 	}
-	n, bad := cmd.Int64()
-	return n, cmp.Or(bad, err)
+	for i, call := range calls {
+		var q *batcher
+		if q, errs[i] = p.batcherFor(ctx, call.Key); q != nil {
+			ops[i] = *p.newOp(ctx, call, confirm)
+			shares[q] = append(shares[q], &ops[i])
+		}
+	}
+	for q, share := range shares {
+		q.enqueue(share...)
+	}
+	for i := range ops {
+		if errs[i] == nil {
+			errs[i] = ops[i].wait()
+		}
+	}
+	return errs
+}
+
+func (p *Pipe) newOp(ctx context.Context, call Call, confirm bool) *op {
+	return &op{ctx: ctx, key: call.Key, cmd: call.Cmd, confirm: confirm && p.cfg.Replicas > 0}
+}
+
+func (p *Pipe) batcherFor(ctx context.Context, key string) (*batcher, error) {
+	if p.cluster == nil {
+		return &p.single, nil
+	}
+	primary, err := p.cluster.MasterForKey(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	addr := primary.Options().Addr
+	known, ok := p.batchers.Load(addr)
+	if !ok {
+		known, _ = p.batchers.LoadOrStore(addr, &batcher{pipe: p})
+	}
+	return known.(*batcher), nil
 }
 
 // Each calls fn for all keys of a page at once, so that the calls share
 // pipelines. It returns the results in order, and the first error.
 func Each[T any](keys []string, fn func(key string) (T, error)) ([]T, error) {
-	results, errs := make([]T, len(keys)), make([]error, len(keys))
-	var wg sync.WaitGroup
-	for i, key := range keys {
-		wg.Go(func() { results[i], errs[i] = fn(key) })
-	}
-	wg.Wait()
+	results, errs := fanout.Map(keys, len(keys), fn)
 	return results, cmp.Or(errs...)
 }

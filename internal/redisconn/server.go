@@ -16,6 +16,9 @@ import (
 	"github.com/onceward/onceward/internal/ctxutil"
 )
 
+// PackedKey exists while a server has packed marks. All their other keys start with it.
+const PackedKey = "onceward:@packed"
+
 // checkTimeout bounds Check.
 const checkTimeout = 2 * time.Second
 

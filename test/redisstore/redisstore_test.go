@@ -55,6 +55,10 @@ func TestContract(t *testing.T) {
 		backend, err := redislock.New(client, redislock.Config{Replicas: replicas, ReplicaTimeout: 4 * time.Second})
 		require.NoError(t, err)
 		t.Run("store", func(t *testing.T) { t.Parallel(); storetest.Run(t, store, storetest.Config{Optional: true}) })
+		packed := open(t, client, redisstore.Config{Replicas: replicas, ReplicaTimeout: 4 * time.Second, PackAfter: packing.PackAfter})
+		for name, store := range map[string]dedup.Store{"packed": packed, "packed WithLock": dedup.WithLock(backend, packed)} {
+			t.Run(name, func(t *testing.T) { t.Parallel(); storetest.Run(t, store, storetest.Config{Optional: true}) })
+		}
 		t.Run("WithLock", func(t *testing.T) {
 			t.Parallel()
 			storetest.Run(t, dedup.WithLock(backend, store), storetest.Config{Optional: true})
@@ -81,13 +85,42 @@ func TestCommandsPerMessage(t *testing.T) {
 	client := testserver.RedisClient(t, testserver.Redis(t).Addr)
 	g := guardOn(t, client, middleware.Config{})
 	_ = do(t, g, "opens the connection", succeed, middleware.Handled)
-	commands := func(want middleware.Outcome) (all []string) {
+	for _, test := range []struct {
+		outcome middleware.Outcome
+		sets    int
+	}{{middleware.Handled, 200}, {middleware.Duplicate, 100}} {
 		require.NoError(t, client.ConfigResetStat(t.Context()).Err())
-		_ = do(t, g, "m", succeed, want)
-		return regexp.MustCompile(`cmdstat_\w+:calls=\d+`).FindAllString(client.Info(t.Context(), "commandstats").Val(), -1)
+		start := time.Now()
+		for _, id := range numbers("", 0, 100) {
+			_ = do(t, g, id, succeed, test.outcome)
+		}
+		// Twice a second it also looks whether the scope has packed marks.
+		looks := 1 + int(2*time.Since(start).Seconds())
+		sets := 0
+		for _, stat := range regexp.MustCompile(`cmdstat_(\w+):calls=(\d+)`).FindAllStringSubmatch(client.Info(t.Context(), "commandstats").Val(), -1) {
+			if n, _ := strconv.Atoi(stat[2]); stat[1] == "set" {
+				sets = n
+			} else {
+				assert.LessOrEqual(t, n, looks, stat[1])
+			}
+		}
+		assert.Equal(t, test.sets, sets)
 	}
-	assert.Equal(t, []string{"cmdstat_set:calls=2"}, commands(middleware.Handled))
-	assert.Equal(t, []string{"cmdstat_set:calls=1"}, commands(middleware.Duplicate))
+}
+
+func TestABatchTakesTwoRoundTrips(t *testing.T) {
+	t.Parallel()
+	var large atomic.Int32
+	store := open(t, testserver.RedisClient(t, testserver.Redis(t).Addr), redisstore.Config{Observer: func(e lock.BackendEvent) {
+		if e.Calls > 1 {
+			assert.Equal(t, 500, e.Calls)
+			large.Add(1)
+		}
+	}})
+	for _, result := range testkit.Guard(t, store, middleware.Config{}).DoBatch(t.Context(), numbers("", 0, 500), func(context.Context, []int) error { return nil }) {
+		require.Equal(t, middleware.Handled, result.Outcome, result.Err)
+	}
+	assert.EqualValues(t, 2, large.Load())
 }
 
 func TestConcurrentCallsSharePipelines(t *testing.T) {
