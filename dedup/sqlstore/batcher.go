@@ -38,7 +38,7 @@ func newBatcher(conn *reservedConn) *batcher {
 	return &batcher{conn: conn, renewals: make(chan *request, maxQueued), loads: make(chan *request, maxQueued)}
 }
 
-// load returns a record without its Kept.
+// load returns a record, whose Kept may be cut short.
 func (b *batcher) load(ctx context.Context, key dedup.Key) (dedup.Record, error) {
 	return b.submit(ctx, b.loads, key, nil)
 }
@@ -98,25 +98,25 @@ func (b *batcher) nextBatch() (batch []*request) {
 // send does not heed the callers' contexts. One that leaves must not fail the
 // others, and a cancelled statement would cost the connection.
 func (b *batcher) send(batch []*request) (map[dedup.Key]row, error) {
-	var keys, renewals sqldb.Rows
+	var (
+		keys     []dedup.Key
+		renewals sqldb.Rows
+		found    map[dedup.Key]row
+	)
 	for _, r := range batch {
-		keys = append(keys, []any{r.key.Scope, []byte(r.key.ID)})
+		keys = append(keys, r.key)
 		if r.renewal != nil {
 			renewals = append(renewals, r.renewal)
 		}
 	}
-	found := make(map[dedup.Key]row, len(batch))
-	err := b.conn.use(func(ctx context.Context, db sqldb.DB) error {
+	err := b.conn.use(func(ctx context.Context, db sqldb.DB) (err error) {
 		if len(renewals) > 0 {
 			if _, err := db.Exec(ctx, "renew", renewals); err != nil {
 				return err
 			}
 			b.conn.sqliteTx.remember(batch)
 		}
-		rows, err := sqldb.Query(ctx, db, "load-many", scan, keys)
-		for _, r := range rows {
-			found[r.key] = r
-		}
+		found, err = loadMany(ctx, db, keys)
 		return err
 	})
 	return found, err

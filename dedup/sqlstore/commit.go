@@ -16,15 +16,19 @@ import (
 )
 
 func (t *transaction) Commit(ctx context.Context, c dedup.Completion) error {
+	return t.CommitBatch(ctx, []dedup.Completion{c})
+}
+
+func (t *transaction) CommitBatch(ctx context.Context, cs []dedup.Completion) error {
 	var err error
 	if t.store.db.Dialect == sqldb.SQLite {
-		err = t.endOnSQLite(ctx, &c)
-	} else if err = t.mark(ctx, c); err == nil {
+		err = t.endOnSQLite(ctx, cs)
+	} else if err = t.mark(ctx, cs); err == nil {
 		err = t.commitOnServer(ctx)
 	}
 	switch {
 	case err == nil:
-		t.store.held.remove(c.Key, c.Owner)
+		t.store.held.removeAll(cs)
 		return nil
 	case errors.Is(err, lock.ErrLeaseLost), errors.Is(err, lock.ErrUnavailable):
 		return wrap(err)
@@ -36,8 +40,8 @@ func (t *transaction) Commit(ctx context.Context, c dedup.Completion) error {
 	return wrap(err)
 }
 
-// mark writes the mark in the handler's transaction, if the claim is still its own.
-func (t *transaction) mark(ctx context.Context, c dedup.Completion) error {
+// mark writes the marks in the handler's transaction, if the claims are still its own.
+func (t *transaction) mark(ctx context.Context, cs []dedup.Completion) error {
 	// After some errors MySQL and SQLite roll back, and continue outside a
 	// transaction. The savepoint is gone if that has happened.
 	if db := t.session.db; db.Dialect != sqldb.Postgres {
@@ -45,15 +49,21 @@ func (t *transaction) mark(ctx context.Context, c dedup.Completion) error {
 			return fmt.Errorf("the handler's writes may have been rolled back: return the errors of its statements: %w", err)
 		}
 	}
-	marked, err := t.writeMark(ctx, c)
-	if err == nil && !marked {
-		return fmt.Errorf("%w: the claim has passed to another holder", lock.ErrLeaseLost)
+	for chunk := range slices.Chunk(cs, sqldb.MaxRows) {
+		if marked, err := t.writeMarks(ctx, chunk); err != nil {
+			return err
+		} else if !marked {
+			return fmt.Errorf("%w: the claim has passed to another holder", lock.ErrLeaseLost)
+		}
 	}
-	return err
+	return nil
 }
 
-func (t *transaction) writeMark(ctx context.Context, c dedup.Completion) (marked bool, _ error) {
-	db := t.session.db
+func (t *transaction) writeMarks(ctx context.Context, cs []dedup.Completion) (marked bool, _ error) {
+	db, c := t.session.db, cs[0]
+	if len(cs) > 1 {
+		return markMany(ctx, db, cs)
+	}
 	if db.Dialect == sqldb.Postgres {
 		left, err := sqldb.Query(ctx, db, "mark-in-transaction", sqldb.One[int], markArgs(c)...)
 		return len(left) == 1 && states[left[0]] == dedup.Done, err
@@ -76,7 +86,7 @@ func (t *transaction) commitOnServer(ctx context.Context) error {
 	switch {
 	case err == nil, class != sqldb.Conflict && t.isMarked(ctx):
 		return nil
-	case class == sqldb.Refused, errors.Is(err, sql.ErrTxDone):
+	case class == sqldb.Refused, class == sqldb.Aborted, errors.Is(err, sql.ErrTxDone):
 		return err
 	}
 	return unavailable(err)
@@ -84,12 +94,12 @@ func (t *transaction) commitOnServer(ctx context.Context) error {
 
 var markReadPause = backoff.Policy{Min: 10 * time.Millisecond, Max: time.Second}
 
-// isMarked reports whether this claim's mark has committed. It tries until ctx ends.
+// isMarked reports whether the first claim's mark, and so all, have committed. It tries until ctx ends.
 func (t *transaction) isMarked(ctx context.Context) bool {
 	for try := 0; ; try++ {
-		owners, err := sqldb.Query(ctx, t.store.db, "marked-by", sqldb.One[string], t.claim.Scope, []byte(t.claim.ID))
+		owners, err := sqldb.Query(ctx, t.store.db, "marked-by", sqldb.One[string], t.claims[0].Scope, []byte(t.claims[0].ID))
 		if err == nil || !ctxutil.Sleep(ctx, markReadPause.Delay(try)) {
-			return slices.Contains(owners, t.claim.Owner)
+			return slices.Contains(owners, t.claims[0].Owner)
 		}
 	}
 }

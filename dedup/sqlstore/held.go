@@ -66,12 +66,29 @@ func (h *heldClaims) extend(c dedup.Claim, sent time.Time) bool {
 	return true
 }
 
-func (h *heldClaims) setHandlerRuns(c dedup.Claim, runs bool) {
+// swapped notes a swap that was stored by a statement sent at the given time.
+func (h *heldClaims) swapped(swap dedup.Swap, sent time.Time) {
+	if swap.New.State == dedup.Running {
+		h.add(dedup.Claim{Key: swap.Key, Owner: swap.New.Owner, Lease: swap.New.Lease}, sent)
+	} else {
+		h.remove(swap.Key, swap.Old.Owner)
+	}
+}
+
+func (h *heldClaims) setHandlerRuns(cs []dedup.Claim, runs bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if claim, ok := h.claims[c.Key]; ok && claim.owner == c.Owner {
-		claim.handlerRuns = runs
-		h.claims[c.Key] = claim
+	for _, c := range cs {
+		if claim, ok := h.claims[c.Key]; ok && claim.owner == c.Owner {
+			claim.handlerRuns = runs
+			h.claims[c.Key] = claim
+		}
+	}
+}
+
+func (h *heldClaims) removeAll(cs []dedup.Completion) {
+	for _, c := range cs {
+		h.remove(c.Key, c.Owner)
 	}
 }
 

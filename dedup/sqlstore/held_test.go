@@ -16,7 +16,7 @@ func TestClaimsThatRunOutAreForgotten(t *testing.T) {
 	longAgo := time.Now().Add(-2 * time.Hour)
 	held.add(claim("live"), time.Now())
 	held.add(claim("running"), longAgo)
-	held.setHandlerRuns(claim("running"), true)
+	held.setHandlerRuns([]dedup.Claim{claim("running")}, true)
 	for i := range 10_000 {
 		held.add(claim(strconv.Itoa(i)), longAgo)
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math/rand/v2"
 	"strconv"
 	"time"
 
@@ -17,7 +18,7 @@ import (
 // Load implements dedup.Marks.
 func (s *Store) Load(ctx context.Context, key dedup.Key) (dedup.Record, error) {
 	// Under dedup.WithLock every renewal begins with a Load, so that of a held claim
-	// shares a statement too. Those leave out what a success kept.
+	// shares a statement too. Those cut short what a success kept.
 	if _, held := s.held.owner(key); held {
 		if record, err := s.batcher.load(ctx, key); err != nil || record.State != dedup.Done {
 			return record, wrap(err)
@@ -35,6 +36,20 @@ func (s *Store) loadRow(ctx context.Context, key dedup.Key) (row, error) {
 	return rows[0], wrap(rows[0].unreadable)
 }
 
+// loadMany returns the rows that exist, of up to sqldb.MaxRows keys. See row.isWhole.
+func loadMany(ctx context.Context, db sqldb.DB, keys []dedup.Key) (map[dedup.Key]row, error) {
+	args := make(sqldb.Rows, len(keys))
+	for i, key := range keys {
+		args[i] = []any{key.Scope, []byte(key.ID)}
+	}
+	rows, err := sqldb.Query(ctx, db, "load-many", scan, args)
+	found := make(map[dedup.Key]row, len(rows))
+	for _, r := range rows {
+		found[r.key] = r
+	}
+	return found, err
+}
+
 // Swap implements dedup.Marks.
 func (s *Store) Swap(ctx context.Context, swap dedup.Swap) (bool, error) {
 	c := dedup.Claim{Key: swap.Key, Owner: swap.New.Owner, Lease: swap.New.Lease, Retention: swap.New.Retention}
@@ -47,10 +62,8 @@ func (s *Store) Swap(ctx context.Context, swap dedup.Swap) (bool, error) {
 	}
 	sent := time.Now()
 	swapped, err := s.compareAndSwap(ctx, swap)
-	if swapped && swap.New.State == dedup.Running {
-		s.held.add(c, sent)
-	} else if swapped {
-		s.held.remove(swap.Key, swap.Old.Owner)
+	if swapped {
+		s.held.swapped(swap, sent)
 	}
 	return swapped, err
 }
@@ -73,7 +86,7 @@ func (s *Store) compareAndSwap(ctx context.Context, swap dedup.Swap) (bool, erro
 	case swap.New.State == dedup.Absent:
 		return s.write(ctx, "delete", swap.Scope, []byte(swap.ID), version)
 	}
-	return s.write(ctx, "update", append(writeArgs(swap.Key, swap.New), version)...)
+	return s.write(ctx, "update", append(writeArgs(swap.Key, swap.New, rand.Int64()), version)...)
 }
 
 // create stores a record in place of none, or of one that has expired.
@@ -87,13 +100,13 @@ func (s *Store) create(ctx context.Context, key dedup.Key, r dedup.Record) (bool
 	if err != nil || old.State != dedup.Absent || r.State == dedup.Absent {
 		return err == nil && old.State == dedup.Absent, err
 	}
-	return s.write(ctx, "update", append(writeArgs(key, r), old.version)...)
+	return s.write(ctx, "update", append(writeArgs(key, r, rand.Int64()), old.version)...)
 }
 
 func (s *Store) insert(ctx context.Context, key dedup.Key, r dedup.Record) (bool, error) {
-	inserted, err := s.write(ctx, "insert", writeArgs(key, r)...)
+	inserted, err := s.write(ctx, "insert", writeArgs(key, r, rand.Int64())...)
 	if inserted {
-		s.sweepIfDue()
+		s.sweepIfDue(1)
 	}
 	return inserted, err
 }

@@ -35,6 +35,9 @@ type row struct {
 	unreadable error
 }
 
+// isWhole reports whether a row from load-many has all of its result.
+func (r row) isWhole() bool { return len(r.Kept.Result) < 32 }
+
 // scan reads the columns of the statements load, load-many and list.
 func scan(rows *sql.Rows, out *row) error {
 	var (
@@ -96,7 +99,7 @@ func duration(ms int64) time.Duration {
 }
 
 // writeArgs are those of the statements insert and update.
-func writeArgs(key dedup.Key, r dedup.Record) []any {
+func writeArgs(key dedup.Key, r dedup.Record, version int64) []any {
 	h, flags, fingerprint, result := r.History, 0, r.Kept.Fingerprint, r.Kept.Result
 	if h.Fingerprint != "" && r.State != dedup.Done {
 		fingerprint = []byte(h.Fingerprint)
@@ -115,13 +118,13 @@ func writeArgs(key dedup.Key, r dedup.Record) []any {
 		result = strconv.AppendInt(nil, h.Cursor.Tick, 10)
 	}
 	return []any{
-		key.Scope, []byte(key.ID), rand.Int64(), slices.Index(states, r.State), r.Owner, []byte(r.Holder), max(0, r.Since.UnixMilli()),
+		key.Scope, []byte(key.ID), version, slices.Index(states, r.State), r.Owner, []byte(r.Holder), max(0, r.Since.UnixMilli()),
 		h.Attempts, h.Failures, h.Takeovers, flags, []byte(h.Note), fingerprint, result,
 		watchdog.Millis(r.Lease), watchdog.Millis(r.Lease + r.Retention),
 	}
 }
 
-// markArgs are those of the statements mark and mark-in-transaction.
+// markArgs are those of the statements mark and mark-in-transaction, and one row of mark-many.
 func markArgs(c dedup.Completion) []any {
 	return []any{c.Scope, []byte(c.ID), c.Owner, rand.Int64(), c.Kept.Fingerprint, c.Kept.Result, watchdog.Millis(c.Record().Retention)}
 }

@@ -78,7 +78,7 @@ func (t *transaction) beginOnSQLite(ctx context.Context) (_ *session, err error)
 		return nil, err
 	}
 	// Any write takes the write lock, and this one does no harm.
-	if _, err = session.db.Exec(ctx, "renew", sqldb.Rows{renewArgs(t.claim)}); err == nil {
+	if _, err = session.db.Exec(ctx, "renew", sqldb.Rows{renewArgs(t.claims[0])}); err == nil {
 		_, err = session.db.Exec(ctx, "savepoint")
 	}
 	if err != nil {
@@ -89,12 +89,12 @@ func (t *transaction) beginOnSQLite(ctx context.Context) (_ *session, err error)
 	return session, nil
 }
 
-// endOnSQLite commits the handler's writes with the mark. If c is nil, or the mark
+// endOnSQLite commits the handler's writes with the marks. If cs is nil, or a mark
 // fails, it commits only the renewals that went through the transaction.
 //
 // It holds the reserved connection's lock throughout, so that no read goes through
 // the transaction while that has a mark which may yet be rolled back.
-func (t *transaction) endOnSQLite(ctx context.Context, c *dedup.Completion) (err error) {
+func (t *transaction) endOnSQLite(ctx context.Context, cs []dedup.Completion) (err error) {
 	reserved, session := t.store.reserved, t.session
 	if session.ended {
 		return sql.ErrTxDone
@@ -106,13 +106,13 @@ func (t *transaction) endOnSQLite(ctx context.Context, c *dedup.Completion) (err
 	open := reserved.sqliteTx
 	reserved.sqliteTx, session.ended = nil, true
 
-	if c != nil {
-		err = t.mark(ctx, *c)
+	if cs != nil {
+		err = t.mark(ctx, cs)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
 	var endErr error
-	if c == nil || err != nil {
+	if cs == nil || err != nil {
 		_, endErr = session.db.Exec(ctx, "rollback-to-savepoint")
 	}
 	if endErr == nil { // Also before a commit: the handler may have rolled back to a savepoint of its own.

@@ -42,6 +42,7 @@ type Store struct {
 	// viaMarks does each call as a Load and a Swap. The Store's own methods are
 	// shortcuts for the common cases, and fall back on it.
 	viaMarks dedup.Store
+	claims   sharer[dedup.Claim, dedup.Answer]
 	held     heldClaims
 	reserved *reservedConn
 	batcher  *batcher
@@ -66,33 +67,25 @@ func New(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	s := &Store{pool: db, db: opened, cfg: cfg, reserved: newReservedConn(db, opened)}
 	s.viaMarks, s.batcher = dedup.FromMarks(s), newBatcher(s.reserved)
+	s.claims.maxSenders, s.claims.send = claimSenders, s.claimNew
 	if opened.Dialect == sqldb.SQLite {
 		s.writer = make(chan struct{}, 1)
 	}
 	return s, nil
 }
 
-// Claim implements dedup.Store.
-func (s *Store) Claim(ctx context.Context, c dedup.Claim) (dedup.Answer, error) {
-	first, sent := dedup.Record{}.ClaimedBy(c), time.Now()
-	inserted, err := s.insert(ctx, c.Key, first)
-	if err != nil {
-		return dedup.Answer{}, err
-	} else if inserted {
-		s.held.add(c, sent)
-		return dedup.Answer{Verdict: dedup.Acquired, Lease: c.Lease, History: first.History}, nil
-	}
-	return s.viaMarks.Claim(ctx, c)
-}
-
 // Renew implements dedup.Store. Renewals that are due together share statements.
 func (s *Store) Renew(ctx context.Context, c dedup.Claim) (dedup.Renewal, error) {
+	return s.renew(ctx, c, s.viaMarks)
+}
+
+func (s *Store) renew(ctx context.Context, c dedup.Claim, fallback dedup.Store) (dedup.Renewal, error) {
 	if c.IfExpired == nil {
 		if renewed, err := s.renewHeld(ctx, c); renewed || err != nil {
 			return dedup.Renewal{Lease: c.Lease}, err
 		}
 	}
-	return s.viaMarks.Renew(ctx, c)
+	return fallback.Renew(ctx, c)
 }
 
 // renewHeld extends a claim that this Store holds, without comparing versions. It
@@ -137,13 +130,19 @@ func (s *Store) Release(ctx context.Context, r dedup.Release) error {
 
 // write reports whether a statement changed a row.
 func (s *Store) write(ctx context.Context, statement string, args ...any) (bool, error) {
+	n, err := s.writeRows(ctx, statement, args...)
+	return n > 0, wrap(err)
+}
+
+// writeRows returns how many rows a statement changed.
+func (s *Store) writeRows(ctx context.Context, statement string, args ...any) (int, error) {
 	unlock, err := s.lockWriter(ctx)
 	if err != nil {
-		return false, wrap(err)
+		return 0, err
 	}
 	defer unlock()
 	n, err := s.db.Changed(ctx, statement, args...)
-	return n > 0, wrap(err)
+	return int(n), err
 }
 
 func wrap(err error) error {

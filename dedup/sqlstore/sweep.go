@@ -27,13 +27,16 @@ type sweeper struct {
 	running bool
 }
 
-// sweepIfDue counts a new row, and starts a sweep if one is due. An
+// sweepIfDue counts new rows, and starts a sweep if one is due. An
 // idle Store deletes nothing and has no goroutine.
-func (s *Store) sweepIfDue() {
+func (s *Store) sweepIfDue(added int) {
+	if added == 0 {
+		return
+	}
 	w := &s.sweeper
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.rows++; w.running || w.rows < sweepRows && time.Since(w.last) < sweepEvery {
+	if w.rows += added; w.running || w.rows < sweepRows && time.Since(w.last) < sweepEvery {
 		return
 	}
 	w.rows, w.last, w.running = 0, time.Now(), true

@@ -16,6 +16,7 @@ import (
 // Tx returns the transaction that commits together with the message's mark, when
 // the handler returns nil. Otherwise it is rolled back. It begins on the first
 // call, so make slow calls to other services before that. ctx is the handler's.
+// A batch has one transaction for all its members.
 //
 // Return its error, and those of your statements. If they come from an outage, a
 // full server or a conflict with another transaction, the run does not count
@@ -43,7 +44,7 @@ func Tx(ctx context.Context) (*sql.Tx, error) {
 // transaction is the dedup.Transaction of one run of a handler.
 type transaction struct {
 	store     *Store
-	claim     dedup.Claim
+	claims    []dedup.Claim // one, or those of a batch
 	closeOnce sync.Once
 
 	mu           sync.Mutex // guards the fields below, which do not change after Seal
@@ -57,11 +58,16 @@ type transaction struct {
 
 // Prepare implements dedup.Transactor.
 func (s *Store) Prepare(ctx context.Context, c dedup.Claim) (dedup.Transaction, error) {
+	return s.PrepareBatch(ctx, []dedup.Claim{c})
+}
+
+// PrepareBatch implements dedup.BatchTransactor.
+func (s *Store) PrepareBatch(ctx context.Context, cs []dedup.Claim) (dedup.BatchTransaction, error) {
 	if err := s.reserved.addHandler(ctx); err != nil {
 		return nil, wrap(err)
 	}
-	s.held.setHandlerRuns(c, true)
-	return &transaction{store: s, claim: c}, nil
+	s.held.setHandlerRuns(cs, true)
+	return &transaction{store: s, claims: cs}, nil
 }
 
 func (t *transaction) Bind(ctx context.Context) context.Context {
@@ -119,7 +125,7 @@ func (t *transaction) Close() {
 		} else if begun {
 			t.session.rollback()
 		}
-		t.store.held.setHandlerRuns(t.claim, false)
+		t.store.held.setHandlerRuns(t.claims, false)
 		t.store.reserved.removeHandler()
 	})
 }

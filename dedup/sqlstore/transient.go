@@ -16,6 +16,8 @@ func (t *transaction) IsTransient(err error) bool {
 	switch t.store.db.Dialect.Classify(err) {
 	case sqldb.Conflict, sqldb.Unavailable:
 		return true
+	case sqldb.Aborted: // In a batch, that statement may have been another member's.
+		return len(t.claims) > 1
 	case sqldb.Network:
 		return t.lostConnection()
 	}
@@ -26,7 +28,7 @@ func (t *transaction) IsTransient(err error) bool {
 // Here a time limit is not the message's fault, since the statement was ours.
 func (t *transaction) isTransientCommitError(err error) bool {
 	switch t.store.db.Dialect.Classify(err) {
-	case sqldb.Refused:
+	case sqldb.Refused, sqldb.Aborted:
 		return false
 	case sqldb.Network, sqldb.Unknown:
 		return t.store.db.Dialect != sqldb.SQLite && t.lostConnection()

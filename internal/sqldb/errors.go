@@ -21,6 +21,8 @@ const (
 	Unknown Class = iota
 	// Refused says that the database objects to what the transaction did.
 	Refused
+	// Aborted says that an earlier statement of the transaction has failed.
+	Aborted
 	// Conflict is a deadlock, a serialization failure, or SQLite's writer being busy.
 	Conflict
 	// Unavailable says that the database is full, read-only or shutting down, or
@@ -93,6 +95,8 @@ func classifyPostgres(err error, text string) Class {
 		"25006", // read-only
 		"55P03": // lock not available
 		return Unavailable
+	case "25P02":
+		return Aborted
 	case "57014":
 		return Cancelled
 	}

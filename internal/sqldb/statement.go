@@ -29,13 +29,14 @@ type statement struct {
 
 var (
 	placeholder = regexp.MustCompile(`\$\d+`)
-	repeated    = regexp.MustCompile(`\{rows ([^}]*)\}`)
+	repeated    = regexp.MustCompile(`\{(?:rows|union) ([^}]*)\}`)
 	comment     = regexp.MustCompile(`--.*`)
 )
 
 // parse reads statements that each follow a line "-- name: x", or "-- name: x
 // dialect" for one that replaces an earlier x in that dialect. They may use $1 and
 // so on, {now}, and one "{rows ...}" that then holds all of their placeholders.
+// "{union ...}" is the same, with UNION ALL in place of the commas between rows.
 func parse(source string, dialect Dialect) map[string]statement {
 	statements := map[string]statement{}
 	for _, section := range strings.Split(source, "-- name: ")[1:] {
@@ -57,8 +58,12 @@ func compile(text string, dialect Dialect) (s statement) {
 		s.texts = []string{renumber(text, dialect)}
 		return s
 	}
+	separator := ", "
+	if strings.Contains(text, "{union ") {
+		separator = " UNION ALL "
+	}
 	for power := range bits.Len(MaxRows-1) + 1 {
-		list := "${1}" + strings.Repeat(", ${1}", paddedRows(power)-1)
+		list := "${1}" + strings.Repeat(separator+"${1}", paddedRows(power)-1)
 		s.texts = append(s.texts, renumber(repeated.ReplaceAllString(text, list), dialect))
 	}
 	return s
