@@ -24,14 +24,21 @@ type Config struct {
 	// default, they run in the partition's order. Above it they run in each
 	// key's order, and records without a key in none.
 	Concurrency int
+	// BatchSize and BatchBytes bound a batch of NewBatchHandler, in records and in the bytes
+	// of their keys, values and headers. A larger record runs alone. Defaults 100 and
+	// 4 MiB; at most middleware.MaxBatch and 1 GiB.
+	BatchSize, BatchBytes int
+	// BatchWait is how long a record may wait for its batch to fill. Default 10 ms.
+	BatchWait time.Duration
 	// MaxPending is how far a partition may work ahead of its commit, in records.
 	// It bounds memory, and what is delivered again after a crash. Default 1,024,
-	// or four times the Concurrency if that is more.
+	// or four records or batches for each of the Concurrency if that is more.
 	MaxPending int
 	// MaxPendingBytes bounds the keys, values and headers of a partition's unsettled
 	// records; one record may go beyond it. sarama's own buffer of ChannelBufferSize
 	// records comes on top. A bound too low for Concurrency records leaves workers
-	// idle. Default 16 MiB, or 1 MiB times the Concurrency if that is more, up to 1 GiB.
+	// idle. Default 16 MiB or, for each of the Concurrency, 1 MiB or three times
+	// BatchBytes: the most of these, up to 1 GiB.
 	MaxPendingBytes int
 	// MaxAttempts is how many runs may fail through the record's own fault before
 	// it is dead-lettered. Outages, deploys and crashes that another record may have

@@ -25,15 +25,32 @@ type Handler struct {
 // NewHandler returns a Handler that runs handle once for each id. An error from
 // handle, or a panic, is retried in place. See middleware.Permanent and Later.
 func NewHandler(guard *middleware.Guard, handle func(context.Context, *sarama.ConsumerMessage) error, cfg Config) (*Handler, error) {
+	return newHandler(guard, handle, nil, cfg)
+}
+
+// NewBatchHandler is NewHandler for a function that takes several records of one
+// partition, in the order of their offsets. It gets only those that have not succeeded.
+//
+// To name the records that have failed, return a middleware.BatchError. Any other error
+// counts against none of them: the batch is halved until the cause runs alone. Either
+// way, middleware.AttemptAt says which records have been in such a batch.
+func NewBatchHandler(guard *middleware.Guard, handle func(context.Context, []*sarama.ConsumerMessage) error, cfg Config) (*Handler, error) {
+	return newHandler(guard, nil, handle, cfg)
+}
+
+func newHandler(guard *middleware.Guard, handle func(context.Context, *sarama.ConsumerMessage) error,
+	handleBatch func(context.Context, []*sarama.ConsumerMessage) error, cfg Config,
+) (*Handler, error) {
 	if cfg.ID == nil {
 		cfg.ID = DefaultID()
 	}
 	policy, err := delivery.New(delivery.Config[*sarama.ConsumerMessage]{
-		Guard: guard, Handle: handle, Position: position, Place: place,
+		Guard: guard, Handle: handle, HandleBatch: handleBatch, Position: position, Place: place,
 		Original: original, InterruptedIn: interruptedIn,
 		ID: cfg.ID, Fingerprint: cfg.Fingerprint, DeadLetter: cfg.DeadLetter,
 		Concurrency: cfg.Concurrency, MaxPending: cfg.MaxPending, MaxPendingBytes: cfg.MaxPendingBytes, MaxAttempts: cfg.MaxAttempts,
 		MinBackoff: cfg.MinBackoff, MaxBackoff: cfg.MaxBackoff, Grace: cfg.Grace, BreakAfter: cfg.BreakAfter,
+		BatchSize: cfg.BatchSize, BatchBytes: cfg.BatchBytes, BatchWait: cfg.BatchWait,
 		Observer: cfg.Observer, Logger: cfg.Logger,
 	})
 	if err != nil {
@@ -68,7 +85,7 @@ func (h *Handler) refused(err error) error {
 // retries, until it returns nil: then mark the record. It returns an error after
 // ctx has ended and a running handler has had its Grace, or one that wraps
 // lock.ErrInvalid if the store refuses its settings: then mark neither this record
-// nor a later one, and return the error.
+// nor a later one, and return the error. A batch handler gets the record alone.
 func (h *Handler) Process(ctx context.Context, m *sarama.ConsumerMessage) error {
 	if m == nil {
 		return errors.New("kafka: the record is nil: return from ConsumeClaim when Messages is closed")

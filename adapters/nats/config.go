@@ -23,9 +23,15 @@ type Config struct {
 	// Concurrency is how many handlers run at once. Default 1. Only a consumer
 	// with MaxAckPending 1 keeps the stream's order.
 	Concurrency int
+	// BatchSize and BatchBytes bound a batch of NewBatchHandler, in messages and in the bytes
+	// of their payloads and headers. A larger message runs alone. Defaults 100 and
+	// 4 MiB; at most middleware.MaxBatch and 1 GiB.
+	BatchSize, BatchBytes int
+	// BatchWait is how long a message may wait for its batch to fill. Default 10 ms.
+	BatchWait time.Duration
 	// MaxPending bounds the messages that Run keeps in memory, with those that
-	// are held or waiting. Default 1,024, or four times the Concurrency if that
-	// is more.
+	// are held or waiting. Default 1,024, or four messages or batches for each of
+	// the Concurrency if that is more.
 	MaxPending int
 	// MaxAttempts is how many runs may fail through the message's own fault before
 	// it is dead-lettered. Outages, deploys and crashes that another message may have

@@ -25,7 +25,7 @@ type Handler struct {
 	consumer jetstream.Consumer
 	settings jetstream.ConsumerConfig // as the server has them
 	policy   *delivery.Policy[jetstream.Msg]
-	workers  chan struct{} // holds a value for each message that is being claimed or handled
+	workers  chan struct{} // holds a value for each message or batch that is being claimed or handled
 }
 
 // NewHandler returns a Handler that runs handle once for each id. It reads the
@@ -35,6 +35,23 @@ type Handler struct {
 // as a failure, NakWithDelay as middleware.Later and Term as middleware.Permanent.
 // The first of these calls wins, and an error that handle returns wins over all.
 func NewHandler(ctx context.Context, consumer jetstream.Consumer, guard *middleware.Guard, handle func(context.Context, jetstream.Msg) error, cfg Config) (*Handler, error) {
+	return newHandler(ctx, consumer, guard, withAckOverride(handle), nil, cfg)
+}
+
+// NewBatchHandler is NewHandler for a function that takes several messages. It gets
+// only those that have not succeeded. The consumer's MaxAckPending bounds a batch too.
+//
+// To name the messages that have failed, return a middleware.BatchError, or call their
+// Nak or Term. Any other error counts against none of them: the batch is halved until
+// the cause runs alone. Either way, middleware.AttemptAt says which messages have been
+// in such a batch.
+func NewBatchHandler(ctx context.Context, consumer jetstream.Consumer, guard *middleware.Guard, handle func(context.Context, []jetstream.Msg) error, cfg Config) (*Handler, error) {
+	return newHandler(ctx, consumer, guard, nil, withAckOverrides(handle), cfg)
+}
+
+func newHandler(ctx context.Context, consumer jetstream.Consumer, guard *middleware.Guard,
+	handle func(context.Context, jetstream.Msg) error, handleBatch func(context.Context, []jetstream.Msg) error, cfg Config,
+) (*Handler, error) {
 	if consumer == nil {
 		return nil, errors.New("nats: the consumer is nil: pass one, such as CreateOrUpdateConsumer's")
 	}
@@ -42,11 +59,12 @@ func NewHandler(ctx context.Context, consumer jetstream.Consumer, guard *middlew
 		cfg.ID = DefaultID()
 	}
 	policy, err := delivery.New(delivery.Config[jetstream.Msg]{
-		Guard: guard, Handle: withAckOverride(handle), Position: position, Place: place,
+		Guard: guard, Handle: handle, HandleBatch: handleBatch, Position: position, Place: place,
 		Original: original, InterruptedIn: interruptedIn,
 		ID: cfg.ID, Fingerprint: cfg.Fingerprint, DeadLetter: cfg.DeadLetter,
 		Concurrency: cfg.Concurrency, MaxPending: cfg.MaxPending, MaxAttempts: cfg.MaxAttempts,
 		MinBackoff: cfg.MinBackoff, MaxBackoff: cfg.MaxBackoff, Grace: cfg.Grace, BreakAfter: cfg.BreakAfter,
+		BatchSize: cfg.BatchSize, BatchBytes: cfg.BatchBytes, BatchWait: cfg.BatchWait,
 		Observer: cfg.Observer, Logger: cfg.Logger,
 	})
 	if err != nil {
@@ -71,7 +89,8 @@ func (h *Handler) info(ctx context.Context) (*jetstream.ConsumerInfo, error) {
 }
 
 // Process takes one message of the Handler's consumer, from a loop of your own.
-// It blocks while the message waits or is held, and answers the server itself.
+// It blocks while the message waits or is held, and answers the server itself. A
+// batch handler gets the message alone.
 //
 // Nil says that the server has confirmed the Ack. After an error the message
 // will be delivered again, and there is nothing for the caller to do, unless the
@@ -79,7 +98,7 @@ func (h *Handler) info(ctx context.Context) (*jetstream.ConsumerInfo, error) {
 func (h *Handler) Process(ctx context.Context, m jetstream.Msg) error {
 	work, cancel := ctxutil.Graceful(ctx, h.policy.Grace)
 	defer cancel()
-	if err := h.settle(ctx, work, m, func() {}); err != nil {
+	if err := h.settle(ctx, work, m, h.tryAlone(ctx, work), func() {}); err != nil {
 		return fmt.Errorf("nats: %w", err)
 	}
 	ackCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), serverTimeout)

@@ -3,11 +3,13 @@ package nats
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/onceward/onceward/internal/claim"
 	"github.com/onceward/onceward/middleware"
 )
 
@@ -53,5 +55,34 @@ func withAckOverride(handle func(context.Context, jetstream.Msg) error) func(con
 			return *answer
 		}
 		return err
+	}
+}
+
+// withAckOverrides does the same for each message of a batch.
+func withAckOverrides(handle func(context.Context, []jetstream.Msg) error) func(context.Context, []jetstream.Msg) error {
+	if handle == nil {
+		return nil
+	}
+	return func(ctx context.Context, delivered []jetstream.Msg) error {
+		answering := make([]message, len(delivered))
+		for i := range delivered {
+			answering[i].Msg, delivered[i] = delivered[i].(*message).Msg, &answering[i]
+		}
+		err := handle(ctx, delivered)
+		named, ok := claim.AsBatchError(err)
+		if err != nil && !ok {
+			return err
+		}
+		failed := middleware.BatchError{}
+		maps.Copy(failed, named)
+		for i := range answering {
+			if answer := answering[i].answer.Load(); answer != nil && *answer != nil && failed[i] == nil {
+				failed[i] = *answer
+			}
+		}
+		if len(failed) == 0 {
+			return nil
+		}
+		return failed
 	}
 }

@@ -46,7 +46,12 @@ func (h *Handler) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	work, cancel := ctxutil.Graceful(ctx, h.policy.Grace)
 	defer cancel()
-	p := &puller{Handler: h, work: work, stop: stop, freed: make(chan struct{}, 1)}
+	p := &puller{Handler: h, work: work, try: h.tryAlone(ctx, work), stop: stop, freed: make(chan struct{}, 1)}
+	if h.policy.BatchSize > 1 {
+		c := h.newCollector(ctx, work)
+		defer c.running.Wait()
+		p.try = c.try
+	}
 	err := p.loop(ctx)
 	stop()
 	p.messages.Wait()
@@ -69,6 +74,7 @@ func (h *Handler) Run(ctx context.Context) error {
 type puller struct {
 	*Handler
 	work     context.Context
+	try      tryFunc
 	stop     context.CancelFunc    // ends the loop
 	refusal  atomic.Pointer[error] // set if the store refuses its settings
 	messages sync.WaitGroup
@@ -119,12 +125,16 @@ func explain(err error, info *jetstream.ConsumerInfo) error {
 
 // awaitRoom returns how many messages to ask for.
 func (p *puller) awaitRoom(ctx context.Context) int {
-	spare := p.policy.Concurrency / 2
+	running := p.policy.Concurrency * p.policy.BatchSize
+	spare := running / 2
+	if p.policy.BatchSize > 1 {
+		spare = max(spare, p.policy.BatchSize) // The next batch fills while one runs.
+	}
 	if p.settings.MaxDeliver > 0 {
 		spare = 0 // Giving one back on a shutdown would use up a delivery.
 	}
 	for {
-		room := p.policy.Concurrency + spare - int(p.active.Load())
+		room := running + spare - int(p.active.Load())
 		if n := min(room, p.policy.MaxPending-int(p.pending.Load())); n > 0 && room > spare/2 {
 			if limit := p.settings.MaxRequestBatch; limit > 0 {
 				return min(n, limit)
@@ -170,7 +180,7 @@ func (p *puller) take(ctx context.Context, m jetstream.Msg) {
 		default:
 		}
 	}
-	if err := p.settle(ctx, p.work, m, workerFreed); err == nil {
+	if err := p.settle(ctx, p.work, m, p.try, workerFreed); err == nil {
 		_ = m.Ack() // If it is lost, the message comes again as a duplicate.
 	} else if _, refused := errors.AsType[refusalError](err); refused {
 		p.refusal.Store(new(err))

@@ -19,10 +19,14 @@ type refusalError struct{ error }
 
 func (e refusalError) Unwrap() error { return e.error }
 
+// tryFunc makes one try of a job, once a worker is free. It reports false if the
+// Handler has stopped before that.
+type tryFunc func(job *delivery.Job[jetstream.Msg], workerFreed func()) (_ delivery.Step, tried bool)
+
 // settle returns nil if m is to be acknowledged. Otherwise it has given m back.
 // ctx ends when nothing new is to start, and work is the handler's context. It
 // calls workerFreed whenever m stops needing a worker and is not yet settled.
-func (h *Handler) settle(ctx, work context.Context, m jetstream.Msg, workerFreed func()) error {
+func (h *Handler) settle(ctx, work context.Context, m jetstream.Msg, try tryFunc, workerFreed func()) error {
 	if m == nil {
 		return errors.New("the message is nil")
 	}
@@ -36,8 +40,11 @@ func (h *Handler) settle(ctx, work context.Context, m jetstream.Msg, workerFreed
 	job.Last = h.settings.MaxDeliver > 0 && meta.NumDelivered >= uint64(h.settings.MaxDeliver)
 
 	var step delivery.Step
-	for !step.Fatal && h.takeWorker(ctx) {
-		if step = h.try(work, job, workerFreed); step.Settled() {
+	for !step.Fatal {
+		var tried bool
+		if step, tried = try(job, workerFreed); !tried {
+			break
+		} else if step.Settled() {
 			return nil
 		}
 		if delay, ok := h.nakDelay(step.Delay, meta.NumDelivered); ok && step.Requeue && !job.Last && work.Err() == nil {
@@ -62,6 +69,15 @@ func (h *Handler) settle(ctx, work context.Context, m jetstream.Msg, workerFreed
 		return refusalError{step.Err}
 	}
 	return fmt.Errorf("%s is not settled: %w", position(m), ctx.Err())
+}
+
+func (h *Handler) tryAlone(ctx, work context.Context) tryFunc {
+	return func(job *delivery.Job[jetstream.Msg], workerFreed func()) (delivery.Step, bool) {
+		if !h.takeWorker(ctx) {
+			return delivery.Step{}, false
+		}
+		return h.try(work, job, workerFreed), true
+	}
 }
 
 func (h *Handler) takeWorker(ctx context.Context) bool {

@@ -226,7 +226,7 @@ func (c *checker) runEnded(e event, m *messageState) {
 func isOwnFailure(r *run, length time.Duration) bool {
 	_, later := middleware.IsLater(r.err)
 	switch {
-	case r.err == nil, r.cancelled != nil:
+	case r.err == nil, r.cancelled != nil, errors.Is(r.err, errBatchFailed), r.timedOut && r.batch != nil:
 		return false
 	case r.timedOut:
 		return length >= handlerTimeout

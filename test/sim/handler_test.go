@@ -11,6 +11,7 @@ import (
 // run is one call of the handler, as the ledger has it.
 type run struct {
 	attempt middleware.Attempt
+	batch   *batchCall // nil if it ran alone
 
 	// The fields below are set when the handler ends.
 	err       error // errAborted if it did not return
@@ -22,33 +23,42 @@ var errAborted = errors.New("the handler panicked or ended its goroutine")
 
 // handle is the handler of both adapters.
 func (in *instance) handle(ctx context.Context, r *record) error {
-	w := in.world
-	this := &run{attempt: middleware.AttemptFrom(ctx), err: errAborted}
-	if !in.log(event{what: started, message: r.message, record: r, run: this}) {
+	this := &run{attempt: middleware.AttemptAt(ctx, 0), err: errAborted}
+	work := in.begin(ctx, r, this)
+	if work == nil {
 		return errGone
+	}
+	defer in.end(ctx, r, this)
+	this.err = r.kind.handle(work)
+	return this.err
+}
+
+// begin writes down that a run starts. It returns nil if the instance is gone.
+func (in *instance) begin(ctx context.Context, r *record, this *run) *handling {
+	w := in.world
+	if !in.log(event{what: started, message: r.message, record: r, run: this}) {
+		return nil
 	}
 	w.count(r.kind.name)
 	if this.attempt.Takeovers >= suspectAfter {
 		w.count(countSuspectRuns)
 	}
-	w.mu.Lock()
-	earlier := w.runs[r.id]
-	w.runs[r.id]++
-	w.mu.Unlock()
-
-	defer func() {
-		if cause := context.Cause(ctx); errors.Is(cause, context.DeadlineExceeded) || errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			this.timedOut = true
-		} else {
-			this.cancelled = cause
-		}
-		in.log(event{what: ended, message: r.message, record: r, run: this})
-	}()
 	if tx, ok := ctx.Value(transactionKey{}).(*transaction); ok {
-		tx.write(this)
+		tx.write(r.id, this)
 	}
-	this.err = r.kind.handle(&handling{instance: in, ctx: ctx, earlierRuns: earlier})
-	return this.err
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.runs[r.id]++
+	return &handling{instance: in, ctx: ctx, earlierRuns: w.runs[r.id] - 1}
+}
+
+func (in *instance) end(ctx context.Context, r *record, this *run) {
+	if cause := context.Cause(ctx); errors.Is(cause, context.DeadlineExceeded) || errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		this.timedOut = true
+	} else {
+		this.cancelled = cause
+	}
+	in.log(event{what: ended, message: r.message, record: r, run: this})
 }
 
 // deadLetter is the dead-letter destination of both adapters.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/onceward/onceward/dedup"
@@ -17,36 +18,57 @@ func (i inbox) Prepare(context.Context, dedup.Claim) (dedup.Transaction, error) 
 	return &transaction{link: i.link}, nil
 }
 
-type transactionKey struct{}
-
-// transaction holds a run's effect until it commits.
-type transaction struct {
-	link   link
-	effect atomic.Pointer[run]
-	closed atomic.Bool
+func (i inbox) PrepareBatch(context.Context, []dedup.Claim) (dedup.BatchTransaction, error) {
+	return &transaction{link: i.link}, nil
 }
 
-func (t *transaction) write(effect *run) { t.effect.Store(effect) }
+type transactionKey struct{}
+
+// transaction holds the effects of a run or a batch until it commits.
+type transaction struct {
+	link    link
+	effects sync.Map // id -> *run
+	begun   atomic.Bool
+	closed  atomic.Bool
+}
+
+func (t *transaction) write(id string, effect *run) {
+	t.effects.Store(id, effect)
+	t.begun.Store(true)
+}
 
 func (t *transaction) Bind(ctx context.Context) context.Context {
 	return context.WithValue(ctx, transactionKey{}, t)
 }
 
-func (t *transaction) Seal() bool { return t.effect.Load() != nil }
+func (t *transaction) Seal() bool { return t.begun.Load() }
 
 func (t *transaction) Close() { t.closed.Store(true) }
 
 func (t *transaction) Commit(ctx context.Context, c dedup.Completion) error {
+	return t.CommitBatch(ctx, []dedup.Completion{c})
+}
+
+func (t *transaction) CommitBatch(ctx context.Context, cs []dedup.Completion) error {
 	if t.closed.Load() {
 		return errors.New("the transaction was rolled back")
 	}
 	w := t.link.world
-	req := request{"Commit", c.Claim, func(ctx context.Context, s *store) ([]event, error) {
-		if record := s.load(c.Key); record.State != dedup.Running || record.Owner != c.Owner {
-			return nil, fmt.Errorf("%w: the claim has passed to another holder", lock.ErrLeaseLost)
+	req := request{op: "Commit", claim: cs[0].Claim, execute: func(ctx context.Context, s *store) (events []event, err error) {
+		for _, c := range cs {
+			if record := s.load(c.Key); record.State != dedup.Running || record.Owner != c.Owner {
+				return nil, fmt.Errorf("%w: the claim has passed to another holder", lock.ErrLeaseLost)
+			}
 		}
-		return []event{{what: committed, message: s.messages[c.ID], run: t.effect.Load()}}, s.Complete(ctx, c)
+		for _, c := range cs {
+			effect, _ := t.effects.Load(c.ID)
+			events, err = append(events, event{what: committed, message: s.messages[c.ID], run: effect.(*run)}), errors.Join(err, s.Complete(ctx, c))
+		}
+		return events, err
 	}}
+	for _, c := range cs[1:] {
+		req.others = append(req.others, c.Claim)
+	}
 	if t.link.suffers(commitConflict) && w.intN(3) > 0 {
 		t.link.disturb(req, commitConflict)
 		req.execute = func(context.Context, *store) ([]event, error) { return nil, errors.New("serialization failure") }

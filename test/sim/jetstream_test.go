@@ -51,15 +51,25 @@ func (s *stream) consume(in *instance) error {
 		meta, _ := m.Metadata() // The fake's never fails.
 		return s.byOffset[meta.Sequence.Stream].record
 	}
-	return nats.Run(in.serving, &consumer{stream: s, instance: in}, in.guard, func(ctx context.Context, m jetstream.Msg) error {
-		return in.handle(ctx, recordOf(m))
-	}, nats.Config{
+	cfg := nats.Config{
 		ID: nats.Header("id"), Concurrency: w.concurrency, MaxPending: w.maxPending, MaxAttempts: w.maxAttempts,
 		MinBackoff: minBackoff, MaxBackoff: maxBackoff, Grace: grace, Logger: silent,
 		DeadLetter: func(ctx context.Context, m jetstream.Msg, _ adapters.Failure) error {
 			return in.deadLetter(ctx, recordOf(m))
 		},
-	})
+	}
+	source := &consumer{stream: s, instance: in}
+	if w.batchSize == 0 {
+		return nats.Run(in.serving, source, in.guard, func(ctx context.Context, m jetstream.Msg) error { return in.handle(ctx, recordOf(m)) }, cfg)
+	}
+	cfg.BatchSize, cfg.BatchWait = w.batchSize, batchWait
+	handler, err := nats.NewBatchHandler(in.serving, source, in.guard, func(ctx context.Context, ms []jetstream.Msg) error {
+		return in.handleBatch(ctx, recordsOf(ms, recordOf))
+	}, cfg)
+	if err != nil {
+		return err
+	}
+	return handler.Run(in.serving)
 }
 
 // paused has nothing to do: without InProgress, AckWait runs out by itself.

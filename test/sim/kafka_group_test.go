@@ -68,15 +68,22 @@ func (g *group) consume(in *instance) error {
 		log := g.partitions[m.Partition].log
 		return log[slices.IndexFunc(log, func(r *record) bool { return r.offset == m.Offset })]
 	}
-	handler, err := kafka.NewHandler(in.guard, func(ctx context.Context, m *sarama.ConsumerMessage) error {
-		return in.handle(ctx, recordOf(m))
-	}, kafka.Config{
+	cfg := kafka.Config{
 		ID: kafka.Header("id"), Concurrency: w.concurrency, MaxPending: w.maxPending, MaxAttempts: w.maxAttempts,
 		MinBackoff: minBackoff, MaxBackoff: maxBackoff, Grace: grace, Logger: silent,
 		DeadLetter: func(ctx context.Context, m *sarama.ConsumerMessage, _ adapters.Failure) error {
 			return in.deadLetter(ctx, recordOf(m))
 		},
-	})
+	}
+	handler, err := kafka.NewHandler(in.guard, func(ctx context.Context, m *sarama.ConsumerMessage) error {
+		return in.handle(ctx, recordOf(m))
+	}, cfg)
+	if w.batchSize > 0 {
+		cfg.BatchSize, cfg.BatchWait = w.batchSize, batchWait
+		handler, err = kafka.NewBatchHandler(in.guard, func(ctx context.Context, ms []*sarama.ConsumerMessage) error {
+			return in.handleBatch(ctx, recordsOf(ms, recordOf))
+		}, cfg)
+	}
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ type link struct{ *instance }
 
 func (l link) Claim(ctx context.Context, c dedup.Claim) (dedup.Answer, error) {
 	var answer dedup.Answer
-	err := l.send(ctx, request{"Claim", c, func(ctx context.Context, s *store) (_ []event, err error) {
+	err := l.send(ctx, request{op: "Claim", claim: c, execute: func(ctx context.Context, s *store) (_ []event, err error) {
 		answer, err = s.Claim(ctx, c)
 		return nil, err
 	}})
@@ -30,7 +30,7 @@ func (l link) Claim(ctx context.Context, c dedup.Claim) (dedup.Answer, error) {
 
 func (l link) Renew(ctx context.Context, c dedup.Claim) (dedup.Renewal, error) {
 	var renewal dedup.Renewal
-	err := l.send(ctx, request{"Renew", c, func(ctx context.Context, s *store) (_ []event, err error) {
+	err := l.send(ctx, request{op: "Renew", claim: c, execute: func(ctx context.Context, s *store) (_ []event, err error) {
 		renewal, err = s.Renew(ctx, c)
 		return nil, err
 	}})
@@ -41,13 +41,13 @@ func (l link) Renew(ctx context.Context, c dedup.Claim) (dedup.Renewal, error) {
 }
 
 func (l link) Complete(ctx context.Context, c dedup.Completion) error {
-	return l.send(ctx, request{"Complete", c.Claim, func(ctx context.Context, s *store) ([]event, error) {
+	return l.send(ctx, request{op: "Complete", claim: c.Claim, execute: func(ctx context.Context, s *store) ([]event, error) {
 		return nil, s.Complete(ctx, c)
 	}})
 }
 
 func (l link) Release(ctx context.Context, r dedup.Release) error {
-	return l.send(ctx, request{"Release", r.Claim, func(ctx context.Context, s *store) ([]event, error) {
+	return l.send(ctx, request{op: "Release", claim: r.Claim, execute: func(ctx context.Context, s *store) ([]event, error) {
 		return nil, s.Release(ctx, r)
 	}})
 }

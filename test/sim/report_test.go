@@ -18,8 +18,8 @@ func describe(s *scenario, v violation, events []event) string {
 	if v.message != nil {
 		fmt.Fprintf(&b, "%s (%s): ", v.message.id, v.message.kind.name)
 	}
-	fmt.Fprintf(&b, "%s\n%s; Concurrency %d, MaxPending %d, MaxAttempts %d\n",
-		v.text, strings.Join(s.setup(), ", "), s.concurrency, s.maxPending, s.maxAttempts)
+	fmt.Fprintf(&b, "%s\n%s; Concurrency %d, BatchSize %d, MaxPending %d, MaxAttempts %d\n",
+		v.text, strings.Join(s.setup(), ", "), s.concurrency, s.batchSize, s.maxPending, s.maxAttempts)
 	fmt.Fprintf(&b, "repeat: go test ./test/sim -run TestSimulation -count 20 -failfast -sim.seed %d\n", s.seed)
 	if v.message == nil {
 		return b.String()

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/onceward/onceward/dedup"
 )
@@ -113,6 +114,9 @@ func (c *checker) checkSuspectRunsAlone(e event, held *claim) {
 	if !held.suspect {
 		return
 	}
+	if e.run.batch != nil {
+		c.fail(ruleSuspects, e, "it starts in a batch")
+	}
 	if !held.confirmed {
 		c.fail(ruleSuspects, e, "it starts as a suspect before the record says so")
 	}
@@ -131,15 +135,18 @@ func (c *checker) checkBackoff(e event, m *messageState) {
 }
 
 // checkOrder wants the records ahead of this one settled, and none of its key
-// still running in the same process.
+// still running in the same process, unless they come before it in its batch.
 func (c *checker) checkOrder(e event) {
+	inBatch := func(m *message) bool {
+		return e.run.batch != nil && slices.ContainsFunc(c.running, func(r *activeRun) bool { return r.run.batch == e.run.batch && r.message == m })
+	}
 	for _, r := range c.records {
-		if c.areOrdered(r, e.record) && r.offset < e.record.offset && !c.isSettled(r) {
+		if c.areOrdered(r, e.record) && r.offset < e.record.offset && !c.isSettled(r) && !inBatch(r.message) {
 			c.fail(ruleOrder, e, "record %s starts before %s (%s) is settled", e.record.position(), r.position(), r.id)
 		}
 	}
 	for _, other := range c.running {
-		if other.instance == e.instance && c.areOrdered(other.record, e.record) {
+		if other.instance == e.instance && c.areOrdered(other.record, e.record) && !inBatch(other.message) {
 			c.fail(ruleOrder, e, "record %s starts while %s runs", e.record.position(), other.record.position())
 		}
 	}

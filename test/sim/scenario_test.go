@@ -19,6 +19,7 @@ const (
 	minBackoff     = 400 * time.Millisecond
 	maxBackoff     = 2 * time.Second
 	grace          = time.Second
+	batchWait      = 30 * time.Millisecond
 )
 
 // faultPeriod is the time in which messages are published and faults begin.
@@ -33,6 +34,7 @@ type scenario struct {
 	machines    int
 	partitions  int
 	concurrency int
+	batchSize   int // 0 for a handler of single messages
 	maxPending  int
 	maxAttempts int
 	records     []*record // in the order of publication
@@ -82,6 +84,9 @@ func newScenario(seed uint64) *scenario {
 	}
 	s.planRecords(rng)
 	s.planFaults(rng)
+	if s.batchSize = pick(rng, 0, 0, 0, 3, 8); s.batchSize > 0 {
+		s.maxPending *= s.batchSize
+	}
 	return s
 }
 
@@ -125,14 +130,18 @@ func (s *scenario) planCopies(rng *rand.Rand, first *record) {
 	}
 }
 
-// setup names the broker, the order and the store.
+// setup names the broker, the order, the store and the handler.
 func (s *scenario) setup() []string {
 	store := "plain store"
 	if s.inbox {
 		store = "inbox"
 	}
+	handler := "single messages"
+	if s.batchSize > 0 {
+		handler = "a batch handler"
+	}
 	if s.jetStream {
-		return []string{"JetStream", store}
+		return []string{"JetStream", store, handler}
 	}
 	rebalancing, order := "eager Kafka", "key order"
 	if s.cooperative {
@@ -141,7 +150,7 @@ func (s *scenario) setup() []string {
 	if s.concurrency == 1 {
 		order = "strict order"
 	}
-	return []string{rebalancing, order, store}
+	return []string{rebalancing, order, store, handler}
 }
 
 func pick[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }

@@ -80,6 +80,7 @@ func assertAllOccurred(t *testing.T, counts map[string]int) {
 	names := []string{
 		countDeliveries, countDeadLetters, countSuspectRuns, countFetchPauses,
 		"JetStream", "eager Kafka", "cooperative Kafka", "strict order", "key order", "plain store", "inbox",
+		"single messages", "a batch handler", countBatches, countNamedFailures, countUnnamedFailure,
 	}
 	for _, r := range faultRules {
 		names = append(names, string(r.fault))

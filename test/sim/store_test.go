@@ -29,8 +29,9 @@ func newStore(w *world) *store {
 
 // request is one call to the store.
 type request struct {
-	op    string
-	claim dedup.Claim
+	op     string
+	claim  dedup.Claim
+	others []dedup.Claim // the rest of a batch's commit
 	// execute runs on the server, alone. It may return events of its own.
 	execute func(ctx context.Context, s *store) ([]event, error)
 }
@@ -39,13 +40,16 @@ type request struct {
 func (s *store) serve(from *instance, req request) error {
 	err := errGone
 	from.world.ledger.atomically(from, func() (events []event) {
-		before := s.load(req.claim.Key)
+		claims := append([]dedup.Claim{req.claim}, req.others...)
+		before := make([]dedup.Record, len(claims))
+		for i, c := range claims {
+			before[i] = s.load(c.Key)
+		}
 		events, err = req.execute(context.Background(), s)
-		if after := s.load(req.claim.Key); after.Version != before.Version && req.op != "Renew" {
-			events = append(events, event{
-				what: stored, message: s.messages[req.claim.ID],
-				op: req.op, owner: req.claim.Owner, before: before, after: after,
-			})
+		for i, c := range claims {
+			if after := s.load(c.Key); after.Version != before[i].Version && req.op != "Renew" {
+				events = append(events, event{what: stored, message: s.messages[c.ID], op: req.op, owner: c.Owner, before: before[i], after: after})
+			}
 		}
 		return events
 	})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/onceward/onceward/adapters"
 	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/claim"
 	"github.com/onceward/onceward/internal/text"
 )
 
@@ -27,6 +28,12 @@ type breaker struct {
 
 // isOpen needs b.mu.
 func (b *breaker) isOpen() bool { return len(b.failed) >= b.after }
+
+func (b *breaker) open() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.after > 0 && b.isOpen()
+}
 
 // enter reports whether a try may go ahead. A probe must end with endProbe.
 func (b *breaker) enter() (allowed, probe bool) {
@@ -56,11 +63,11 @@ func (b *breaker) endProbe(ran bool) {
 	}
 }
 
-// breakerSawFailure reports whether the breaker is open, so that this failure does
-// not count.
-func (p *Policy[M]) breakerSawFailure(id string, err error) (open bool) {
-	b := &p.breaker
-	if b.after == 0 {
+// blamesDownstream tells the breaker of a failure. It reports whether that would have
+// counted, and does not because the breaker is open.
+func (p *Policy[M]) blamesDownstream(id string, v claim.Verdict) bool {
+	b, err := &p.breaker, v.Err
+	if b.after == 0 || v.Blame != claim.Message || v.History.Permanent {
 		return false
 	}
 	b.mu.Lock()

@@ -64,7 +64,7 @@ func (t *Try[M]) sendDeadLetter(history dedup.History) error {
 		Attempts: history.Attempts, Interrupted: history.Interrupted, Err: t.cause,
 	}
 	err := claim.Protect(func() error { return p.DeadLetter(ctx, m, failure) })
-	t.observe(adapters.EventDeadLetter, "", err)
+	t.job.observe(t.id, adapters.EventDeadLetter, "", err)
 	if err == nil {
 		p.stuck.logDeadLetter(failure)
 	}
@@ -78,10 +78,14 @@ func (t *Try[M]) sendDeadLetter(history dedup.History) error {
 // another place, and runs.
 func (t *Try[M]) deadLetteredID() string { return "dead-lettered/" + t.job.policy.Place(t.job.Msg) }
 
+// mayBeDeadLetteredKiller reports whether a suspect's dead letter can have left this history.
+func mayBeDeadLetteredKiller(h dedup.History) bool {
+	return h.Interrupted && h.Failures == 0 && h.Attempts > 2 && h.Note != ""
+}
+
 // skipDeadLetteredKiller gives the claim back if it finds that mark, or cannot look.
 func (t *Try[M]) skipDeadLetteredKiller() error {
-	// Only a record that a suspect's dead letter can have left is worth the look.
-	if h := t.run.History(); !h.Interrupted || h.Failures > 0 || h.Attempts <= 2 || h.Note == "" {
+	if !mayBeDeadLetteredKiller(t.run.History()) {
 		return nil
 	}
 	p := t.job.policy

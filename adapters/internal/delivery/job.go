@@ -37,6 +37,9 @@ type Step struct {
 // Settled reports that the message succeeded, was skipped or was dead-lettered.
 func (s Step) Settled() bool { return s.Reason == "" }
 
+// AtOnce reports that the next try needs no pause, as after a batch that is halved.
+func (s Step) AtOnce() bool { return !s.Settled() && !s.Fatal && s.Delay == 0 }
+
 // Job is one delivery of a message, from its arrival until it is settled or leaves
 // this process. One goroutine uses it at a time.
 type Job[M any] struct {
@@ -56,6 +59,10 @@ type Job[M any] struct {
 	outage      *outage   // set while the store's last answer to it was an error
 	suspectSeen time.Time // when it last had to wait for another suspect
 	unsent      error     // the cause of a dead letter that is yet to be confirmed
+
+	alone      bool  // it is to run in no batch
+	half       *half // set once a batch of it has failed
+	wasBatched bool  // it has run in a batch
 
 	listed string // its position, once it is listed as stuck
 }

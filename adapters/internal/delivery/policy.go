@@ -21,8 +21,10 @@ import (
 
 // Config is what an adapter knows. The adapters document the user's part.
 type Config[M any] struct {
-	Guard  *middleware.Guard
-	Handle func(context.Context, M) error
+	Guard *middleware.Guard
+	// One of Handle and HandleBatch is set.
+	Handle      func(context.Context, M) error
+	HandleBatch func(context.Context, []M) error
 	// Position names a message for people. Place names it for the store, and
 	// differs between a topic or stream and its successor of the same name.
 	Position, Place func(M) string
@@ -38,6 +40,8 @@ type Config[M any] struct {
 	DeadLetter  func(context.Context, M, adapters.Failure) error
 
 	Concurrency, MaxPending, MaxAttempts, BreakAfter int
+	BatchSize, BatchBytes                            int
+	BatchWait                                        time.Duration
 	// MaxPendingBytes is for the partition runner.
 	MaxPendingBytes               int
 	MinBackoff, MaxBackoff, Grace time.Duration
@@ -59,12 +63,15 @@ type Policy[M any] struct {
 
 // New checks the Config.
 func New[M any](c Config[M]) (*Policy[M], error) {
-	if c.Guard == nil || c.Handle == nil {
+	if c.Guard == nil || c.Handle == nil && c.HandleBatch == nil {
 		return nil, errors.New("the guard or the handler is nil: pass both")
 	}
 	c.Concurrency = cmp.Or(c.Concurrency, 1)
-	c.MaxPending = cmp.Or(c.MaxPending, max(1024, 4*c.Concurrency))
-	c.MaxPendingBytes = cmp.Or(c.MaxPendingBytes, min(max(16, c.Concurrency), 1024)<<20)
+	if err := c.setUpBatches(); err != nil {
+		return nil, err
+	}
+	c.MaxPending = cmp.Or(c.MaxPending, max(1024, min(4*c.Concurrency*c.BatchSize, 1<<20)))
+	c.MaxPendingBytes = cmp.Or(c.MaxPendingBytes, int(min(max(16<<20, int64(c.Concurrency)<<20, 3*int64(c.Concurrency)*int64(c.BatchBytes)), 1<<30)))
 	c.MaxAttempts = cmp.Or(c.MaxAttempts, 10)
 	c.MinBackoff = cmp.Or(c.MinBackoff, min(200*time.Millisecond, cmp.Or(c.MaxBackoff, time.Minute)))
 	c.MaxBackoff = cmp.Or(c.MaxBackoff, max(time.Minute, c.MinBackoff))
@@ -81,6 +88,9 @@ func New[M any](c Config[M]) (*Policy[M], error) {
 	)
 	if err == nil && c.MaxPending < c.Concurrency {
 		err = fmt.Errorf("MaxPending is %d: give at least the Concurrency of %d", c.MaxPending, c.Concurrency)
+	}
+	if err == nil && c.MaxPending < c.BatchSize {
+		err = fmt.Errorf("MaxPending is %d: give at least the BatchSize of %d", c.MaxPending, c.BatchSize)
 	}
 	if c.BreakAfter < 0 || c.BreakAfter == 1 || c.BreakAfter > 1<<16 {
 		err = errors.Join(err, fmt.Errorf("BreakAfter is %d: give 2 to 65536, or 0 for no breaker", c.BreakAfter))
@@ -100,6 +110,25 @@ func New[M any](c Config[M]) (*Policy[M], error) {
 		breaker: breaker{after: c.BreakAfter},
 		stuck:   stuckTracker{scope: claimer.Scope(), observer: c.Observer, logger: c.Logger, entries: map[string]*entry{}},
 	}, nil
+}
+
+// setUpBatches leaves a BatchSize of 1 without HandleBatch. With it, Handle is a batch of one.
+func (c *Config[M]) setUpBatches() error {
+	handleBatch := c.HandleBatch
+	if handleBatch == nil {
+		if c.BatchSize != 0 || c.BatchBytes != 0 || c.BatchWait != 0 {
+			return errors.New("BatchSize, BatchBytes and BatchWait need a batch handler: call NewBatchHandler, or leave them out")
+		}
+		c.BatchSize = 1
+		return nil
+	}
+	c.Handle = func(ctx context.Context, m M) error { return claim.SoleFailure(handleBatch(ctx, []M{m})) }
+	c.BatchSize, c.BatchBytes, c.BatchWait = cmp.Or(c.BatchSize, 100), cmp.Or(c.BatchBytes, 4<<20), cmp.Or(c.BatchWait, 10*time.Millisecond)
+	return errors.Join(
+		check.Count("BatchSize", c.BatchSize, claim.MaxBatch),
+		check.Count("BatchBytes", c.BatchBytes, 1<<30),
+		check.Between("BatchWait", c.BatchWait, time.Millisecond, time.Hour),
+	)
 }
 
 // exhausted reports whether a message is to be given up. Without a destination

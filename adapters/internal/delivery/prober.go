@@ -49,6 +49,12 @@ func (p *prober) recovered() {
 	p.recoveries++
 }
 
+func (p *prober) hasRecovered(o *outage) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.recoveries != o.recoveries
+}
+
 func (p *prober) mayRetry(o *outage) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -7,10 +7,7 @@ import (
 
 	"github.com/onceward/onceward/adapters"
 	"github.com/onceward/onceward/internal/claim"
-	"github.com/onceward/onceward/lock"
 )
-
-const slowAfter = time.Minute
 
 // Try is one try of a Job. Its stages are Job.Claim, Handle, Record and Finish, in
 // that order, and each does nothing if an earlier one has decided the result. They
@@ -56,17 +53,14 @@ func (j *Job[M]) Claim(ctx context.Context) *Try[M] {
 		t.useStandInID(err)
 		err = t.claim()
 	}
-	if j.outage != nil && (err == nil || errors.Is(err, lock.ErrBusy)) {
-		j.outage = nil
-		p.prober.recovered()
-	}
+	j.sawAnswer(err)
 	if err == nil && t.run != nil && t.cause == nil {
 		if t.cause = t.givenUpEarlier(); t.cause == nil {
 			err = t.skipDeadLetteredKiller()
 		}
 	}
 	if err != nil {
-		t.step = t.notRun(err)
+		t.step = j.notRun(ctx, err)
 	}
 	return t
 }
@@ -89,30 +83,6 @@ func (t *Try[M]) claim() (err error) {
 	return err
 }
 
-// notRun returns the Step for an error of the claim, or of its start.
-func (t *Try[M]) notRun(err error) Step {
-	j := t.job
-	if resting, ok := errors.AsType[*claim.BackoffError](err); ok {
-		step := Step{Reason: adapters.Postponed, Delay: resting.Left, Err: claim.LastFailure(resting.History)}
-		if resting.History.Failures > 0 {
-			step.Reason = adapters.Failing
-		}
-		return step
-	}
-	switch {
-	case errors.Is(err, claim.ErrSuspect):
-		j.suspectSeen = time.Now()
-		return j.pause(adapters.Suspect, waitPause, nil)
-	case errors.Is(err, lock.ErrBusy):
-		return j.pause(adapters.Busy, waitPause, nil)
-	case errors.Is(err, lock.ErrInvalid):
-		return Step{Reason: adapters.Unavailable, Err: err, Fatal: true}
-	case t.ctx.Err() == nil:
-		j.outage = j.policy.prober.failed(err)
-	}
-	return j.pause(adapters.Unavailable, waitPause, err)
-}
-
 // Held reports whether the claim is held.
 func (t *Try[M]) Held() bool { return t.run != nil }
 
@@ -129,21 +99,14 @@ func (t *Try[M]) Handle() (succeeded bool) {
 	}
 	ctx, err := t.run.Start()
 	if err != nil {
-		t.run, t.step = nil, t.notRun(err)
+		t.run, t.step = nil, t.job.notRun(t.ctx, err)
 		return false
 	}
 	t.started, t.job.unsent = true, nil
 	t.job.policy.prober.recovered()
-
-	listed := make(chan struct{})
-	slow := time.AfterFunc(slowAfter, func() {
-		t.list(Step{Reason: adapters.Slow})
-		close(listed)
+	t.err = watchSlow(func() error { return t.job.policy.Handle(ctx, t.job.Msg) }, func() {
+		t.job.list(t.id, Step{Reason: adapters.Slow})
 	})
-	t.err = claim.Protect(func() error { return t.job.policy.Handle(ctx, t.job.Msg) })
-	if !slow.Stop() {
-		<-listed
-	}
 	return t.err == nil
 }
 
@@ -165,7 +128,7 @@ func (t *Try[M]) Record() (givenUp bool) {
 		}
 	}
 	v := t.run.Judge(t.err)
-	if v.Blame == claim.Message && !v.History.Permanent && p.breakerSawFailure(t.id, v.Err) {
+	if p.blamesDownstream(t.id, v) {
 		v = t.run.BlameDownstream(v)
 	}
 	if v.Blame == claim.Message && (p.exhausted(v.History) || j.Last && p.DeadLetter != nil) {
@@ -175,19 +138,9 @@ func (t *Try[M]) Record() (givenUp bool) {
 
 	delay := v.Backoff(p.retry)
 	err := t.run.Fail(v, delay)
-	t.run = nil
-	switch v.Blame {
-	case claim.Message:
-		t.step = Step{Reason: adapters.Failing, Delay: delay, Err: err, Requeue: true}
-	case claim.Postponement:
-		t.step = Step{Reason: adapters.Postponed, Delay: max(delay, time.Millisecond), Err: err, Requeue: true}
-	case claim.Downstream:
-		t.step = j.pause(adapters.BreakerOpen, waitPause, err)
-	default:
-		t.step = j.pause(adapters.Unavailable, waitPause, err)
-	}
+	t.run, t.step = nil, j.retryStep(v, delay)
 	if t.ctx.Err() == nil {
-		t.observe(adapters.EventRetry, t.step.Reason, err)
+		j.observe(t.id, adapters.EventRetry, t.step.Reason, err)
 	}
 	return false
 }
@@ -200,21 +153,7 @@ func (t *Try[M]) Finish() Step {
 	if t.step.Settled() {
 		t.job.settled()
 	} else if t.ctx.Err() == nil && !t.abandoned {
-		t.list(t.step)
+		t.job.list(t.id, t.step)
 	}
 	return t.step
-}
-
-func (t *Try[M]) list(step Step) {
-	j := t.job
-	if j.listed == "" {
-		j.listed = j.policy.Position(j.Msg)
-	}
-	j.policy.stuck.put(adapters.Stuck{Position: j.listed, ID: t.id, Reason: step.Reason, Err: step.Err})
-}
-
-func (t *Try[M]) observe(kind adapters.EventKind, reason adapters.Reason, err error) {
-	if p := t.job.policy; p.Observer != nil {
-		p.Observe(adapters.Event{Kind: kind, Stuck: adapters.Stuck{Position: p.Position(t.job.Msg), ID: t.id, Reason: reason, Err: err}})
-	}
 }

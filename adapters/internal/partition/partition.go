@@ -5,6 +5,7 @@ package partition
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/onceward/onceward/adapters/internal/delivery"
@@ -40,18 +41,21 @@ const (
 	stages
 )
 
-// progress is a worker's report. At the stage idle the try is over, with step.
-type progress[M any] struct {
-	entry *entry[M]
-	stage stage
-	step  delivery.Step
-}
-
-// assignment is a try for a worker. If gate is non-nil, the worker claims now but
-// runs the handler only after gate yields true.
+// assignment is a try for a worker: of one entry, or of a batch that begins with it. If
+// gate is non-nil, the worker claims now but runs the handler only after gate yields true.
 type assignment[M any] struct {
 	entry *entry[M]
+	batch *batch[M]
 	gate  <-chan bool
+}
+
+// progress is a worker's report. At the stage idle the try is over, with step, or for
+// a batch with steps.
+type progress[M any] struct {
+	assignment[M]
+	stage stage
+	step  delivery.Step
+	steps []delivery.Step
 }
 
 // runner's fields belong to Run's goroutine. The workers and the timers report to
@@ -68,6 +72,8 @@ type runner[M any] struct {
 	assignments chan assignment[M] // to a worker that has nothing to do
 	progress    chan progress[M]
 	due         chan *entry[M] // its pause is over
+	batchTimer  *time.Timer
+	timedFor    *entry[M] // the record whose BatchWait that timer ends
 }
 
 // Run takes records until ctx ends or the channel is closed, which is how an
@@ -86,7 +92,9 @@ func Run[M any](ctx context.Context, cfg Config[M], records <-chan M) error {
 		assignments: make(chan assignment[M]),
 		progress:    make(chan progress[M], 2*policy.Concurrency),
 		due:         make(chan *entry[M], policy.MaxPending),
+		batchTimer:  time.NewTimer(time.Hour),
 	}
+	defer r.batchTimer.Stop()
 	r.loop(owned, records)
 	disown()
 	r.drain()
@@ -96,7 +104,11 @@ func Run[M any](ctx context.Context, cfg Config[M], records <-chan M) error {
 func (r *runner[M]) loop(owned context.Context, records <-chan M) {
 	for owned.Err() == nil && r.fatal == nil {
 		for len(r.window.ready) > 0 && r.hasWorker() && owned.Err() == nil {
-			r.start(shift(&r.window.ready), nil)
+			if !r.batching() {
+				r.start(assignment[M]{entry: shift(&r.window.ready)})
+			} else if !r.startBatch() {
+				break
+			}
 		}
 		source := records
 		if !r.window.hasRoom() {
@@ -107,11 +119,15 @@ func (r *runner[M]) loop(owned context.Context, records <-chan M) {
 			if !open {
 				return
 			}
-			r.window.add(r.Describe(m)).job = r.Policy.NewJob(m)
+			e := r.window.add(r.Describe(m))
+			if e.job = r.Policy.NewJob(m); r.batching() {
+				e.arrived = time.Now()
+			}
+		case <-r.batchTimer.C:
 		case p := <-r.progress:
 			r.advance(p)
 		case e := <-r.due:
-			r.window.ready = append(r.window.ready, e)
+			r.window.retry(e)
 		case <-owned.Done():
 		}
 	}
@@ -125,60 +141,105 @@ func (r *runner[M]) hasWorker() bool {
 	return r.inStage[handling]+max(0, r.inStage[marking]-limit) < limit
 }
 
-func (r *runner[M]) start(e *entry[M], gate <-chan bool) {
-	e.started, e.stage = true, handling
+func (r *runner[M]) batching() bool { return r.Policy.BatchSize > 1 }
+
+func (r *runner[M]) start(a assignment[M]) {
+	if a.batch != nil {
+		a.entry = a.batch.entries[0]
+	} else {
+		r.window.setStarted(a.entry, true)
+	}
+	a.entry.stage = handling
 	r.inStage[handling]++
 	select {
-	case r.assignments <- assignment[M]{e, gate}:
+	case r.assignments <- a:
 	default:
-		go r.worker(assignment[M]{e, gate})
+		go r.worker(a)
 	}
 }
 
 // worker stays for further records, since its stack has grown to fit them.
 func (r *runner[M]) worker(a assignment[M]) {
 	for ; a.entry != nil; a = <-r.assignments {
-		try := a.entry.job.Claim(r.work)
-		if try.Held() && a.gate != nil && !<-a.gate {
-			try.Abandon()
+		if a.batch == nil {
+			try := a.entry.job.Claim(r.work)
+			r.runStages(a, try)
+			r.progress <- progress[M]{assignment: a, stage: idle, step: try.Finish()}
+		} else {
+			try := r.Policy.ClaimBatch(r.work, a.batch.Jobs, a.batch.predecessors)
+			r.runStages(a, try)
+			r.progress <- progress[M]{assignment: a, stage: idle, steps: try.Finish()}
 		}
-		if try.Handle() {
-			r.progress <- progress[M]{entry: a.entry, stage: marking}
-		}
-		if try.Record() {
-			r.progress <- progress[M]{entry: a.entry, stage: deadLettering}
-		}
-		r.progress <- progress[M]{entry: a.entry, stage: idle, step: try.Finish()}
+	}
+}
+
+// claimedTry is a *delivery.Try or a *delivery.BatchTry.
+type claimedTry interface {
+	Held() bool
+	Abandon()
+	Handle() (succeeded bool)
+	Record() (givenUp bool)
+}
+
+func (r *runner[M]) runStages(a assignment[M], try claimedTry) {
+	if try.Held() && a.gate != nil && !<-a.gate {
+		try.Abandon()
+	}
+	if try.Handle() {
+		r.progress <- progress[M]{assignment: a, stage: marking}
+	}
+	if try.Record() {
+		r.progress <- progress[M]{assignment: a, stage: deadLettering}
 	}
 }
 
 func (r *runner[M]) advance(p progress[M]) {
 	e := p.entry
 	r.inStage[e.stage]--
-	if e.stage = p.stage; p.stage == idle {
-		r.finish(e, p.step)
+	if e.stage = p.stage; p.stage != idle {
+		r.inStage[p.stage]++
+		if p.stage == marking && r.window.strict && !r.draining {
+			r.claimNextEarly(p.assignment)
+		}
 		return
 	}
-	r.inStage[p.stage]++
-	if p.stage == marking && r.window.strict && !r.draining {
-		r.claimNextEarly(e)
+	if e.nextGate != nil {
+		e.nextGate <- p.step.Settled() && !slices.ContainsFunc(p.steps, isUnsettled) && !r.draining
+		e.nextGate = nil
+	}
+	if p.batch == nil {
+		r.finish(e, p.step)
+	}
+	for i, step := range p.steps {
+		r.finish(p.batch.entries[i], step)
 	}
 }
 
-// claimNextEarly lets the next record's claim travel with e's mark. That record's
-// handler still waits until e is settled, because a commit in SQL can fail.
-func (r *runner[M]) claimNextEarly(e *entry[M]) {
-	if next := e.next; next != nil && !next.started && !next.job.SameID(e.job) {
-		e.nextGate = make(chan bool, 1)
-		r.start(next, e.nextGate)
+func isUnsettled(step delivery.Step) bool { return !step.Settled() }
+
+// claimNextEarly lets the next claim travel with a's mark. Its handler still waits
+// until a is settled, because a commit in SQL can fail.
+func (r *runner[M]) claimNextEarly(a assignment[M]) {
+	last := a.entry
+	if a.batch != nil {
+		last = a.batch.entries[len(a.batch.entries)-1]
 	}
+	next := assignment[M]{entry: last.next}
+	switch {
+	case next.entry == nil, next.entry.started, next.entry.job.SameID(last.job):
+		return
+	case a.batch != nil && !r.batchIsDue(next.entry):
+		return
+	case a.batch != nil:
+		next.batch = r.build([]*entry[M]{next.entry})
+	}
+	a.entry.nextGate = make(chan bool, 1)
+	next.gate = a.entry.nextGate
+	r.start(next)
 }
 
 func (r *runner[M]) finish(e *entry[M], step delivery.Step) {
-	if e.nextGate != nil {
-		e.nextGate <- step.Settled() && !r.draining
-		e.nextGate = nil
-	}
+	e.tried = true
 	switch {
 	case step.Settled():
 		e.job = nil
@@ -187,8 +248,10 @@ func (r *runner[M]) finish(e *entry[M], step delivery.Step) {
 		}
 	case step.Fatal:
 		r.fatal = step.Err
-	case r.window.isEarly(e):
-		e.started = false // The window readies it when its predecessor settles.
+	case e.prev != nil:
+		r.window.setStarted(e, false) // The window readies it when its predecessor settles.
+	case step.AtOnce():
+		r.window.retry(e)
 	default:
 		e.retry = time.AfterFunc(step.Delay, func() { r.due <- e })
 	}

@@ -31,7 +31,8 @@ type rig struct {
 	*testing.T
 	store dedup.Store
 	guard middleware.Config
-	size  int // of each record
+	size  int                // of each record
+	key   func(int64) []byte // nil for records without one
 
 	records   chan int64
 	committed atomic.Int64
@@ -51,7 +52,12 @@ func simulate(t *testing.T, test func(*rig)) {
 func (r *rig) consume(n int64, cfg config, handle func(context.Context, int64) error) {
 	id := func(m int64) string { return strconv.FormatInt(m, 10) }
 	cfg.Guard, cfg.Position, cfg.Place = testkit.Guard(r, r.store, r.guard), id, id
-	cfg.ID = func(m int64) (string, error) { return id(m), nil }
+	if cfg.ID == nil {
+		cfg.ID = func(m int64) (string, error) { return id(m), nil }
+	}
+	if r.key == nil {
+		r.key = func(int64) []byte { return nil }
+	}
 	cfg.Handle = func(ctx context.Context, m int64) error {
 		r.runs.Add(middleware.AttemptFrom(ctx))
 		return handle(ctx, m)
@@ -72,7 +78,7 @@ func (r *rig) consume(n int64, cfg config, handle func(context.Context, int64) e
 	r.revoke, r.done = revoke, testkit.Go(func() error {
 		return partition.Run(ctx, partition.Config[int64]{
 			Policy: policy, Commit: r.committed.Store,
-			Describe: func(m int64) partition.Record { return partition.Record{Offset: m, Size: r.size} },
+			Describe: func(m int64) partition.Record { return partition.Record{Offset: m, Key: r.key(m), Size: r.size} },
 		}, r.records)
 	})
 }

@@ -13,12 +13,15 @@ type entry[M any] struct {
 	size    int
 	key     string
 	ordered bool      // it waits for the earlier records of its key
-	next    *entry[M] // the record of its key that waits for it
+	prev    *entry[M] // the unsettled record of its key that it waits for
+	next    *entry[M] // the one that waits for it
 	settled bool
 	started bool // the runner has it: it is being tried, or waits for a retry
 
 	// The runner's fields.
 	job      *delivery.Job[M] // nil once settled
+	arrived  time.Time        // set only for batches
+	tried    bool
 	stage    stage
 	retry    *time.Timer
 	nextGate chan bool // set if next was claimed early; tells it whether to go on
@@ -34,6 +37,8 @@ type window[M any] struct {
 	bytes   int                  // of the entries that are not settled
 	last    map[string]*entry[M] // the latest unsettled entry of each key
 	ready   []*entry[M]          // those that may be tried now
+
+	waiting, waitingBytes int // of the entries that the runner does not have
 }
 
 // hasRoom lets the last record exceed maxBytes, so that one of any size fits.
@@ -46,6 +51,7 @@ func (w *window[M]) add(r Record) *entry[M] {
 	}
 	w.entries = append(w.entries, e)
 	w.bytes += e.size
+	w.waiting, w.waitingBytes = w.waiting+1, w.waitingBytes+e.size
 	if e.ordered {
 		if w.last == nil {
 			w.last = map[string]*entry[M]{}
@@ -53,7 +59,7 @@ func (w *window[M]) add(r Record) *entry[M] {
 		before := w.last[e.key]
 		w.last[e.key] = e
 		if before != nil {
-			before.next = e
+			before.next, e.prev = e, before
 			return e
 		}
 	}
@@ -61,37 +67,46 @@ func (w *window[M]) add(r Record) *entry[M] {
 	return e
 }
 
-// isEarly reports whether e was claimed ahead of a predecessor that is still not
-// settled.
-func (w *window[M]) isEarly(e *entry[M]) bool { return w.strict && e != w.entries[0] }
+// setStarted says that the runner has taken e, or has given it back.
+func (w *window[M]) setStarted(e *entry[M], started bool) {
+	if e.started = started; started {
+		w.waiting, w.waitingBytes = w.waiting-1, w.waitingBytes-e.size
+	} else {
+		w.waiting, w.waitingBytes = w.waiting+1, w.waitingBytes+e.size
+	}
+}
+
+// retry takes back a record that the runner had, and that waits for no other.
+func (w *window[M]) retry(e *entry[M]) {
+	w.setStarted(e, false)
+	w.ready = append(w.ready, e)
+}
 
 // settle returns the offset to commit, if e lets it move.
+//
+// e may settle before its predecessor, if it was in one batch with that or is a
+// duplicate that was claimed early. Its successor then waits for that predecessor.
 func (w *window[M]) settle(e *entry[M]) (offset int64, moved bool) {
 	e.settled = true
 	w.bytes -= e.size
-	if !w.strict {
-		w.readyNext(e)
+	if e.prev != nil {
+		e.prev.next = e.next
 	}
-	for len(w.entries) > 0 && w.entries[0].settled {
-		first := shift(&w.entries)
-		offset, moved = first.offset+1, true
-		// In strict order a duplicate that was claimed early can settle before its
-		// predecessor. Its successor must wait for both, so it is readied only here.
-		if w.strict {
-			w.readyNext(first)
+	switch {
+	case e.next != nil:
+		if e.next.prev = e.prev; e.prev == nil && !e.next.started {
+			w.ready = append(w.ready, e.next)
 		}
+	case e.prev != nil:
+		w.last[e.key] = e.prev
+	case e.ordered:
+		delete(w.last, e.key)
+	}
+	e.key, e.prev, e.next = "", nil, nil
+	for len(w.entries) > 0 && w.entries[0].settled {
+		offset, moved = shift(&w.entries).offset+1, true
 	}
 	return offset, moved
-}
-
-// readyNext lets the record that waits for e be tried.
-func (w *window[M]) readyNext(e *entry[M]) {
-	if e.next == nil && e.ordered {
-		delete(w.last, e.key)
-	} else if e.next != nil && !e.next.started {
-		w.ready = append(w.ready, e.next)
-	}
-	e.key = ""
 }
 
 func shift[T any](queue *[]*T) *T {
