@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -82,7 +83,29 @@ func examineRedis(ctx context.Context, client redis.UniversalClient) (all []find
 			all = append(all, f)
 		}
 	}
-	return all, err
+	if err != nil {
+		return all, err
+	}
+	packed, err := examinePacking(ctx, client)
+	return append(all, packed...), err
+}
+
+// examinePacking has findings only if the server has packed marks.
+func examinePacking(ctx context.Context, client redis.UniversalClient) ([]finding, error) {
+	left, err := client.PTTL(ctx, redisconn.PackedKey).Result()
+	if err != nil || left <= 0 {
+		return nil, err
+	}
+	const setting = "zset-max-listpack-entries"
+	found := []finding{{Server: "all", Check: "packed marks", OK: true, Found: "until " + when(time.Now().Add(left))}}
+	// Many hosted servers deny CONFIG, and the default is right.
+	if limit, err := strconv.Atoi(client.ConfigGet(ctx, setting).Val()[setting]); err == nil {
+		found = append(found, finding{
+			Server: "all", Check: "compact sets", OK: limit >= 128, Found: fmt.Sprint(setting, " ", limit),
+			Weakens: "no promise is broken, but packed marks take several times the memory", Remedy: "set " + setting + " to 128",
+		})
+	}
+	return found, nil
 }
 
 func examineSQL(ctx context.Context, db *sql.DB, rawURL string) ([]finding, error) {

@@ -8,19 +8,22 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/redisstore"
 	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/redisconn"
 )
 
 type importCmd struct {
-	Scope  string `arg:"" help:"The scope to import into."`
-	Prefix string `required:"" help:"What the old keys start with. The rest of each key is its id."`
-	From   string `placeholder:"URL" help:"The Redis that has them. Default: the store."`
-	DryRun bool   `help:"Count, and write nothing."`
+	Scope     string        `arg:"" help:"The scope to import into."`
+	Prefix    string        `required:"" help:"What the old keys start with. The rest of each key is its id."`
+	From      string        `placeholder:"URL" help:"The Redis that has them. Default: the store."`
+	DryRun    bool          `help:"Count, and write nothing."`
+	PackAfter time.Duration `help:"Pack the marks after this long, as redisstore's PackAfter does. Default: never."`
 	retentionFlag
 }
 
@@ -45,7 +48,10 @@ func (c importCmd) Run(s *session) error {
 	if err := cmp.Or(check.Scope(c.Scope), c.check()); err != nil {
 		return exit{exitUsage, err}
 	}
-	marks, err := s.store()
+	if c.PackAfter != 0 && (c.PackAfter < check.MinLease || !strings.HasPrefix(s.Store, "redis")) {
+		return exit{exitUsage, errors.New("--pack-after needs a Redis store and at least 100ms")}
+	}
+	marks, err := s.storeWith(redisstore.Config{PackAfter: c.PackAfter})
 	if err != nil {
 		return err
 	}

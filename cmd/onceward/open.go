@@ -115,9 +115,11 @@ func open[T any](s *session, onRedis func(redis.UniversalClient) (T, error), onS
 	return call(s, func(ctx context.Context) (T, error) { return onSQL(ctx, db) })
 }
 
-func (s *session) store() (store, error) {
+func (s *session) store() (store, error) { return s.storeWith(redisstore.Config{}) }
+
+func (s *session) storeWith(onRedis redisstore.Config) (store, error) {
 	return open(s,
-		func(client redis.UniversalClient) (store, error) { return redisstore.New(client, redisstore.Config{}) },
+		func(client redis.UniversalClient) (store, error) { return redisstore.New(client, onRedis) },
 		func(ctx context.Context, db *sql.DB) (store, error) { return sqlstore.New(ctx, db, sqlstore.Config{}) })
 }
 
