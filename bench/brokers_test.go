@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -30,6 +31,35 @@ type broker struct {
 	adapter func(ctx context.Context, guard *middleware.Guard, concurrency int, handle func(context.Context) error)
 	// plain consumes without it: a pool of workers, which acknowledge what succeeds.
 	plain func(ctx context.Context, concurrency int, handle func(id string) error)
+	// adapterBatches and plainBatches do the same, one batch of up to batchSize at a time.
+	adapterBatches func(ctx context.Context, guard *middleware.Guard, handle func(n int))
+	plainBatches   func(ctx context.Context, handle func(n int))
+}
+
+const batchSize, batchWait = 500, 20 * time.Millisecond
+
+// collect calls work with each batch of messages.
+func collect[M any](messages <-chan M, stop <-chan struct{}, work func([]M)) {
+	for {
+		var batch []M
+	filling:
+		for timeout := time.After(batchWait); len(batch) < batchSize; {
+			select {
+			case m, open := <-messages:
+				if !open {
+					return
+				}
+				batch = append(batch, m)
+			case <-timeout:
+				break filling
+			case <-stop:
+				return
+			}
+		}
+		if len(batch) > 0 {
+			work(batch)
+		}
+	}
 }
 
 func pool[M any](messages <-chan M, stop <-chan struct{}, workers int, work func(M)) {
@@ -83,6 +113,21 @@ func kafkaBacklog(b *testing.B, addr string, n int) broker {
 	}
 	return broker{
 		name: "Kafka",
+		adapterBatches: func(ctx context.Context, guard *middleware.Guard, handle func(int)) {
+			h, err := kafka.NewBatchHandler(guard, func(_ context.Context, ms []*sarama.ConsumerMessage) error { handle(len(ms)); return nil }, kafka.Config{
+				ID: func(m *sarama.ConsumerMessage) (string, error) { return string(m.Value), nil }, BatchSize: batchSize, BatchWait: batchWait,
+			})
+			require.NoError(b, err)
+			consume(ctx, h)
+		},
+		plainBatches: func(ctx context.Context, handle func(int)) {
+			consume(ctx, claimFunc(func(s sarama.ConsumerGroupSession, c sarama.ConsumerGroupClaim) {
+				collect(c.Messages(), ctx.Done(), func(ms []*sarama.ConsumerMessage) {
+					handle(len(ms))
+					s.MarkMessage(ms[len(ms)-1], "")
+				})
+			}))
+		},
 		adapter: func(ctx context.Context, guard *middleware.Guard, concurrency int, handle func(context.Context) error) {
 			h, err := kafka.NewHandler(guard, func(ctx context.Context, _ *sarama.ConsumerMessage) error { return handle(ctx) }, kafka.Config{
 				ID: func(m *sarama.ConsumerMessage) (string, error) { return string(m.Value), nil }, Concurrency: concurrency, Grace: time.Millisecond,
@@ -119,8 +164,39 @@ func streamBacklog(b *testing.B, addr string, n int) broker {
 		require.NoError(b, err)
 		return consumer, js.Conn().Close
 	}
+	subscribe := func(ctx context.Context, opts ...jetstream.PullConsumeOpt) (_ <-chan jetstream.Msg, stop func()) {
+		consumer, disconnect := connect()
+		messages := make(chan jetstream.Msg)
+		consuming, err := consumer.Consume(func(m jetstream.Msg) {
+			select {
+			case messages <- m:
+			case <-ctx.Done():
+			}
+		}, opts...)
+		require.NoError(b, err)
+		return messages, func() { consuming.Stop(); disconnect() }
+	}
 	return broker{
 		name: "JetStream",
+		adapterBatches: func(ctx context.Context, guard *middleware.Guard, handle func(int)) {
+			consumer, disconnect := connect()
+			defer disconnect()
+			h, err := nats.NewBatchHandler(ctx, consumer, guard, func(_ context.Context, ms []jetstream.Msg) error { handle(len(ms)); return nil }, nats.Config{
+				ID: func(m jetstream.Msg) (string, error) { return string(m.Data()), nil }, BatchSize: batchSize, BatchWait: batchWait,
+			})
+			require.NoError(b, err)
+			assert.NoError(b, h.Run(ctx))
+		},
+		plainBatches: func(ctx context.Context, handle func(int)) {
+			messages, stop := subscribe(ctx, jetstream.PullMaxMessages(2*batchSize))
+			defer stop()
+			collect(messages, ctx.Done(), func(ms []jetstream.Msg) {
+				handle(len(ms))
+				for _, m := range ms {
+					_ = m.Ack()
+				}
+			})
+		},
 		adapter: func(ctx context.Context, guard *middleware.Guard, concurrency int, handle func(context.Context) error) {
 			consumer, disconnect := connect()
 			defer disconnect()
@@ -129,17 +205,8 @@ func streamBacklog(b *testing.B, addr string, n int) broker {
 			}))
 		},
 		plain: func(ctx context.Context, concurrency int, handle func(string) error) {
-			consumer, disconnect := connect()
-			defer disconnect()
-			messages := make(chan jetstream.Msg)
-			consuming, err := consumer.Consume(func(m jetstream.Msg) {
-				select {
-				case messages <- m:
-				case <-ctx.Done():
-				}
-			})
-			require.NoError(b, err)
-			defer consuming.Stop()
+			messages, stop := subscribe(ctx)
+			defer stop()
 			pool(messages, ctx.Done(), concurrency, func(m jetstream.Msg) {
 				if assert.NoError(b, handle(string(m.Data()))) {
 					_ = m.Ack()
@@ -186,14 +253,44 @@ func BenchmarkEndToEnd(b *testing.B) {
 	distances(b, func(b *testing.B, addr string, admin *redis.Client) {
 		for _, broker := range brokers {
 			b.Run(broker.name, func(b *testing.B) {
+				guard, once := newGuard(b, addr, middleware.Config{}), bareSetNX(b, addr)
+				ratios(b, "a second", []string{"no guard", "a bare SETNX first", "Onceward"}, func(i int) float64 {
+					return rate(b, admin, func(ctx context.Context, tick func()) {
+						work := func() error { time.Sleep(handler); tick(); return nil }
+						switch i {
+						case 0:
+							broker.plain(ctx, concurrency, func(string) error { return work() })
+						case 1:
+							broker.plain(ctx, concurrency, func(id string) error { return errors.Join(once.do(id), work()) })
+						default:
+							broker.adapter(ctx, guard, concurrency, func(context.Context) error { return work() })
+						}
+					})
+				})
+			})
+		}
+	})
+}
+
+func BenchmarkBatchesEndToEnd(b *testing.B) {
+	const handler = 20 * time.Millisecond
+	brokers := []broker{kafkaBacklog(b, testserver.Kafka(b).Addr, 100_000), streamBacklog(b, helper(b, "nats", b.TempDir()), 100_000)}
+	distances(b, func(b *testing.B, addr string, admin *redis.Client) {
+		for _, broker := range brokers {
+			b.Run(broker.name, func(b *testing.B) {
 				guard := newGuard(b, addr, middleware.Config{})
 				ratios(b, "a second", []string{"no guard", "Onceward"}, func(i int) float64 {
 					return rate(b, admin, func(ctx context.Context, tick func()) {
-						work := func() error { time.Sleep(handler); tick(); return nil }
+						work := func(n int) {
+							time.Sleep(handler)
+							for range n {
+								tick()
+							}
+						}
 						if i == 0 {
-							broker.plain(ctx, concurrency, func(string) error { return work() })
+							broker.plainBatches(ctx, work)
 						} else {
-							broker.adapter(ctx, guard, concurrency, func(context.Context) error { return work() })
+							broker.adapterBatches(ctx, guard, work)
 						}
 					})
 				})

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"flag"
 	"fmt"
+	"math/rand/v2"
 	"regexp"
 	"runtime"
 	"slices"
@@ -42,6 +43,18 @@ func id(n int64) string {
 	hex.Encode(b[24:], binary.BigEndian.AppendUint64(make([]byte, 0, 8), uint64(n))[2:])
 	return string(b[:])
 }
+
+// randomID is for stores whose cost depends on the order of the ids, as an index's does.
+func randomID() string {
+	var b [36]byte
+	hex.Encode(b[:], binary.BigEndian.AppendUint64(make([]byte, 0, 8), rand.Uint64()))
+	copy(b[16:], "-4000-8000-000000000")
+	return string(b[:])
+}
+
+var selection = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(*only) })
+
+func selected(name string) bool { return selection().MatchString(name) }
 
 var lastID atomic.Int64
 
@@ -126,7 +139,7 @@ func alternate[T any](n int, take func(contender int) T) [][]T {
 
 // compare prints a table of medians, with ratios to the first contender.
 func compare(b *testing.B, contenders []contender, take func(contender) sample) (medians []sample) {
-	contenders = slices.DeleteFunc(contenders, func(c contender) bool { return !regexp.MustCompile(*only).MatchString(c.name) })
+	contenders = slices.DeleteFunc(contenders, func(c contender) bool { return !selected(c.name) })
 	fmt.Printf("\n%s\n| contender | ratio | messages/s | p50 ms | p99 ms | Redis CPU µs | allocations |\n|---|---|---|---|---|---|---|\n", b.Name())
 	for _, samples := range alternate(len(contenders), func(i int) sample { return take(contenders[i]) }) {
 		of := func(field func(sample) float64) float64 {
