@@ -4,24 +4,16 @@
 package sqlstore
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
-	"embed"
-	"errors"
-	"fmt"
 	"log/slog"
-	"time"
 
-	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/inbox"
 	"github.com/onceward/onceward/internal/sqldb"
 	"github.com/onceward/onceward/lock"
 )
 
-//go:embed statements.sql schema
-var files embed.FS
-
-var schema = sqldb.Schema{Package: "sqlstore", Version: 1, Files: files}
+const name = "sqlstore"
 
 // Config sets up a Store. The zero value works.
 type Config struct {
@@ -33,121 +25,43 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// Store is a dedup.Store, and dedup.Marks for dedup.WithLock. It needs no Close.
-// While handlers run, it keeps one connection of the pool for their renewals.
-type Store struct {
-	pool *sql.DB
-	db   sqldb.DB
-	cfg  Config
-	// viaMarks does each call as a Load and a Swap. The Store's own methods are
-	// shortcuts for the common cases, and fall back on it.
-	viaMarks dedup.Store
-	claims   sharer[dedup.Claim, dedup.Answer]
-	held     heldClaims
-	reserved *reservedConn
-	batcher  *batcher
-	writer   chan struct{} // on SQLite, holds a value while this Store writes; else nil
-	sweeper  sweeper
-}
+// Store is a dedup.Store, BatchStore, Transactor and BatchTransactor, and the
+// dedup.Marks and Lister for dedup.WithLock and operators. It needs no Close. While
+// handlers run, it keeps one connection of the pool for their renewals.
+type Store struct{ *core }
+
+type core = inbox.Store
 
 // Migrate creates the tables unless they are there. Many instances may call it
-// at once. The package's schema directory has the same as .sql files.
-func Migrate(ctx context.Context, db *sql.DB) error { return wrap(schema.Migrate(ctx, db)) }
+// at once. Package schema has the same as .sql files.
+func Migrate(ctx context.Context, db *sql.DB) error {
+	return inbox.Migrate(ctx, name, sqldb.Std(db, sql.LevelDefault))
+}
 
 // New returns a Store on db, which it never closes or changes. It refuses an
 // unsupported database, a schema that is missing or newer, and a pool of one.
 func New(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
-	opened, err := schema.Open(ctx, db, cfg.Observer)
+	store, err := inbox.New(ctx, sqldb.Std(db, cfg.Isolation), inbox.Config{Name: name, Observer: cfg.Observer, Logger: cfg.Logger})
 	if err != nil {
-		return nil, wrap(err)
+		return nil, err
 	}
-	if db.Stats().MaxOpenConnections == 1 {
-		return nil, errors.New("sqlstore: the pool has one connection, and renewals need their own: call SetMaxOpenConns with 2 or more")
-	}
-	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	s := &Store{pool: db, db: opened, cfg: cfg, reserved: newReservedConn(db, opened)}
-	s.viaMarks, s.batcher = dedup.FromMarks(s), newBatcher(s.reserved)
-	s.claims.maxSenders, s.claims.send = claimSenders, s.claimNew
-	if opened.Dialect == sqldb.SQLite {
-		s.writer = make(chan struct{}, 1)
-	}
-	return s, nil
+	return &Store{store}, nil
 }
 
-// Renew implements dedup.Store. Renewals that are due together share statements.
-func (s *Store) Renew(ctx context.Context, c dedup.Claim) (dedup.Renewal, error) {
-	return s.renew(ctx, c, s.viaMarks)
-}
-
-func (s *Store) renew(ctx context.Context, c dedup.Claim, fallback dedup.Store) (dedup.Renewal, error) {
-	if c.IfExpired == nil {
-		if renewed, err := s.renewHeld(ctx, c); renewed || err != nil {
-			return dedup.Renewal{Lease: c.Lease}, err
-		}
-	}
-	return fallback.Renew(ctx, c)
-}
-
-// renewHeld extends a claim that this Store holds, without comparing versions. It
-// returns lock.ErrLeaseLost if the claim is no longer its owner's, and false with
-// no error if only a compare-and-swap can tell.
+// Tx returns the transaction that commits together with the message's mark, when
+// the handler returns nil. Otherwise it is rolled back. It begins on the first
+// call, so make slow calls to other services before that. ctx is the handler's.
+// A batch has one transaction for all its members.
 //
-// That is so once the lease may have run out: a successor may then have read the
-// row and be about to replace it, and only a new version would stop it.
-func (s *Store) renewHeld(ctx context.Context, c dedup.Claim) (renewed bool, _ error) {
-	if owner, ok := s.held.owner(c.Key); !ok || owner != c.Owner {
-		return false, nil
-	}
-	sent := time.Now()
-	stored, err := s.batcher.renew(ctx, c)
+// Return its error, and those of your statements. If they come from an outage, a
+// full server or a conflict with another transaction, the run does not count
+// against the message.
+//
+// Do not commit it or roll it back yourself: that is a permanent failure.
+func Tx(ctx context.Context) (*sql.Tx, error) {
+	tx, err := inbox.Tx(ctx, name)
 	if err != nil {
-		return false, wrap(err)
+		return nil, err
 	}
-	if stored.State != dedup.Running || stored.Owner != c.Owner {
-		s.held.remove(c.Key, c.Owner)
-		return false, lock.ErrLeaseLost
-	}
-	return s.held.extend(c, sent), nil
-}
-
-// Complete implements dedup.Store.
-func (s *Store) Complete(ctx context.Context, c dedup.Completion) error {
-	marked, err := s.write(ctx, "mark", markArgs(c)...)
-	if err != nil {
-		return err
-	}
-	s.held.remove(c.Key, c.Owner)
-	if marked {
-		return nil
-	}
-	return s.viaMarks.Complete(ctx, c)
-}
-
-// Release implements dedup.Store.
-func (s *Store) Release(ctx context.Context, r dedup.Release) error {
-	return s.viaMarks.Release(ctx, r)
-}
-
-// write reports whether a statement changed a row.
-func (s *Store) write(ctx context.Context, statement string, args ...any) (bool, error) {
-	n, err := s.writeRows(ctx, statement, args...)
-	return n > 0, wrap(err)
-}
-
-// writeRows returns how many rows a statement changed.
-func (s *Store) writeRows(ctx context.Context, statement string, args ...any) (int, error) {
-	unlock, err := s.lockWriter(ctx)
-	if err != nil {
-		return 0, err
-	}
-	defer unlock()
-	n, err := s.db.Changed(ctx, statement, args...)
-	return int(n), err
-}
-
-func wrap(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("sqlstore: %w", err)
+	return tx.(sqldb.StdTx).Std, nil
 }

@@ -9,23 +9,25 @@ import (
 	"github.com/onceward/onceward/lock"
 )
 
-// Runner is a *sql.DB, a *sql.Conn or a *sql.Tx.
-type Runner interface {
-	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-}
-
 // DB runs named statements. Outside a transaction it retries conflicts.
 type DB struct {
 	Dialect    Dialect
 	runner     Runner
+	inTx       bool
 	statements map[string]statement
 	observer   func(lock.BackendEvent)
 }
 
 // On returns the DB with its statements sent to a connection or a transaction.
 func (d DB) On(runner Runner) DB {
+	_, d.inTx = runner.(Tx)
 	d.runner = runner
+	return d
+}
+
+// InTransaction is for a runner that is a transaction, but no Tx.
+func (d DB) InTransaction() DB {
+	d.inTx = true
 	return d
 }
 
@@ -33,7 +35,7 @@ func (d DB) On(runner Runner) DB {
 func (d DB) Exec(ctx context.Context, name string, args ...any) (result sql.Result, err error) {
 	text, bound := d.statements[name].bind(args)
 	err = d.execute(ctx, func() error {
-		result, err = d.runner.ExecContext(ctx, text, bound...)
+		result, err = d.runner.Exec(ctx, text, bound)
 		return err
 	})
 	return result, err
@@ -49,24 +51,20 @@ func (d DB) Changed(ctx context.Context, name string, args ...any) (int64, error
 }
 
 // Query returns what scan makes of each row.
-func Query[T any](ctx context.Context, d DB, name string, scan func(*sql.Rows, *T) error, args ...any) (all []T, err error) {
+func Query[T any](ctx context.Context, d DB, name string, scan func(Row, *T) error, args ...any) (all []T, err error) {
 	text, bound := d.statements[name].bind(args)
 	err = d.execute(ctx, func() error {
-		rows, err := d.runner.QueryContext(ctx, text, bound...)
-		if err != nil {
-			return err
-		}
-		defer rows.Close()
-		for all = nil; rows.Next(); {
-			var row T
-			if err := scan(rows, &row); err != nil {
-				return err
-			}
-			all = append(all, row)
-		}
-		return rows.Err()
+		all = nil
+		return d.runner.Query(ctx, text, bound, func(source Row) error {
+			var zero T
+			all = append(all, zero)
+			return scan(source, &all[len(all)-1])
+		})
 	})
-	return all, err
+	if err != nil {
+		return nil, err
+	}
+	return all, nil
 }
 
 // pageTimeout bounds the reading of one page.
@@ -75,7 +73,7 @@ const pageTimeout = 30 * time.Second
 // Pages yields the rows of a statement one page after another, until a page is
 // empty. It appends one argument: the key of the last row so far. An error ends
 // the sequence.
-func Pages[T any](ctx context.Context, d DB, name string, scan func(*sql.Rows, *T) error, key func(T) string, args ...any) iter.Seq2[T, error] {
+func Pages[T any](ctx context.Context, d DB, name string, scan func(Row, *T) error, key func(T) string, args ...any) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		for after := ""; ; {
 			pageCtx, cancel := context.WithTimeout(ctx, pageTimeout)
@@ -96,13 +94,13 @@ func Pages[T any](ctx context.Context, d DB, name string, scan func(*sql.Rows, *
 }
 
 // One is the scan of a single column.
-func One[T any](rows *sql.Rows, value *T) error { return rows.Scan(value) }
+func One[T any](row Row, value *T) error { return row.Scan(value) }
 
 // execute calls statement and tells the observer. A conflict is retried, except in a
 // transaction on a server, where it has ended the whole transaction.
 func (d DB) execute(ctx context.Context, statement func() error) (err error) {
 	start := time.Now()
-	if _, inTx := d.runner.(*sql.Tx); inTx && d.Dialect != SQLite {
+	if d.inTx && d.Dialect != SQLite {
 		err = statement()
 	} else {
 		err = retry(ctx, statement)

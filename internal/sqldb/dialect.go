@@ -5,7 +5,6 @@ package sqldb
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"strings"
@@ -32,15 +31,15 @@ var now = map[Dialect]string{
 }
 
 // detect asks the server, since a driver may be wrapped for tracing.
-func detect(ctx context.Context, db *sql.DB) (Dialect, error) {
+func detect(ctx context.Context, db Pool) (Dialect, error) {
 	if db == nil {
-		return "", errors.New("the database is nil: pass one, such as sql.Open's")
+		return "", errors.New("the database is nil: pass one, such as sql.Open's or pgxpool.New's")
 	}
-	if err := retry(ctx, func() error { return db.PingContext(ctx) }); err != nil {
+	if err := retry(ctx, func() error { return db.Ping(ctx) }); err != nil {
 		return "", fmt.Errorf("the database is %w: %w", lock.ErrUnavailable, err)
 	}
 	ask := func(query string) (reply string) {
-		_ = retry(ctx, func() error { return db.QueryRowContext(ctx, query).Scan(&reply) })
+		_ = retry(ctx, func() error { return db.Query(ctx, query, nil, func(row Row) error { return row.Scan(&reply) }) })
 		return reply
 	}
 	version := ask("SELECT version()")

@@ -16,12 +16,14 @@ type Schema struct {
 	// Package is the name of its row in onceward_schema.
 	Package string
 	Version int
-	// Files holds statements.sql, and schema/<dialect>.sql, which may run twice.
-	Files fs.FS
+	// Tables holds <dialect>.sql, which may run twice.
+	Tables fs.FS
+	// Statements is as parse reads it.
+	Statements string
 }
 
 // Open checks that the database has this version of the schema.
-func (s Schema) Open(ctx context.Context, db *sql.DB, observer func(lock.BackendEvent)) (DB, error) {
+func (s Schema) Open(ctx context.Context, db Pool, observer func(lock.BackendEvent)) (DB, error) {
 	dialect, err := detect(ctx, db)
 	if err == nil {
 		_, err = s.check(ctx, db)
@@ -29,16 +31,18 @@ func (s Schema) Open(ctx context.Context, db *sql.DB, observer func(lock.Backend
 	if err != nil {
 		return DB{}, err
 	}
-	source, err := fs.ReadFile(s.Files, "statements.sql")
-	return DB{Dialect: dialect, runner: db, statements: parse(string(source), dialect), observer: observer}, err
+	return DB{Dialect: dialect, runner: db, statements: parse(s.Statements, dialect), observer: observer}, nil
 }
 
 // check reads the schema's version. missing says that Migrate may fix the error.
-func (s Schema) check(ctx context.Context, db *sql.DB) (missing bool, _ error) {
+func (s Schema) check(ctx context.Context, db Pool) (missing bool, _ error) {
 	var version int
 	err := retry(ctx, func() error {
-		return db.QueryRowContext(ctx, "SELECT version FROM onceward_schema WHERE package = '"+s.Package+"'").Scan(&version)
+		return db.Query(ctx, "SELECT version FROM onceward_schema WHERE package = '"+s.Package+"'", nil, func(row Row) error { return row.Scan(&version) })
 	})
+	if err == nil && version == 0 {
+		err = sql.ErrNoRows
+	}
 	switch {
 	case err != nil:
 		return true, fmt.Errorf("the schema cannot be read: call %s.Migrate, or apply the package's schema/*.sql: %w", s.Package, err)
@@ -52,7 +56,7 @@ func (s Schema) check(ctx context.Context, db *sql.DB) (missing bool, _ error) {
 const migrationLock = "SELECT pg_advisory_xact_lock(8029464472961053284)"
 
 // Migrate creates the schema unless it is there. Many may call it at once.
-func (s Schema) Migrate(ctx context.Context, db *sql.DB) error {
+func (s Schema) Migrate(ctx context.Context, db Pool) error {
 	dialect, err := detect(ctx, db)
 	if err != nil {
 		return err
@@ -60,7 +64,7 @@ func (s Schema) Migrate(ctx context.Context, db *sql.DB) error {
 	if missing, err := s.check(ctx, db); !missing {
 		return err
 	}
-	source, err := fs.ReadFile(s.Files, "schema/"+string(dialect)+".sql")
+	source, err := fs.ReadFile(s.Tables, string(dialect)+".sql")
 	if err != nil {
 		return err
 	}
@@ -69,13 +73,18 @@ func (s Schema) Migrate(ctx context.Context, db *sql.DB) error {
 		statements = slices.Insert(statements, 0, migrationLock)
 	}
 	err = retry(ctx, func() error {
-		tx, err := db.BeginTx(ctx, nil)
+		conn, err := db.Conn(ctx)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		tx, err := conn.Begin(ctx)
 		if err != nil {
 			return err
 		}
 		defer tx.Rollback() //nolint:errcheck // It fails after the commit.
 		for _, statement := range statements {
-			if _, err := tx.ExecContext(ctx, statement); err != nil {
+			if _, err := tx.Exec(ctx, statement, nil); err != nil {
 				return err
 			}
 		}

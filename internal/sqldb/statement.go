@@ -23,8 +23,9 @@ const MaxRows = 480
 type statement struct {
 	// texts[i] takes paddedRows(i) rows of arguments. Without "{rows ...}" there is one text.
 	texts []string
-	// order has the index of the argument for each placeholder of one row.
-	order []int
+	// order has the index of the argument for each placeholder of one row. before and after
+	// have those of the placeholders around the rows.
+	before, order, after []int
 }
 
 var (
@@ -35,7 +36,7 @@ var (
 
 // parse reads statements that each follow a line "-- name: x", or "-- name: x
 // dialect" for one that replaces an earlier x in that dialect. They may use $1 and
-// so on, {now}, and one "{rows ...}" that then holds all of their placeholders.
+// so on, {now}, and one "{rows ...}". A placeholder outside that takes the first row's argument.
 // "{union ...}" is the same, with UNION ALL in place of the commas between rows.
 func parse(source string, dialect Dialect) map[string]statement {
 	statements := map[string]statement{}
@@ -50,14 +51,11 @@ func parse(source string, dialect Dialect) map[string]statement {
 }
 
 func compile(text string, dialect Dialect) (s statement) {
-	for _, p := range placeholder.FindAllString(text, -1) {
-		n, _ := strconv.Atoi(p[1:])
-		s.order = append(s.order, n-1)
+	at := repeated.FindStringIndex(text)
+	if at == nil {
+		return statement{texts: []string{renumber(text, dialect)}, order: arguments(text)}
 	}
-	if !repeated.MatchString(text) {
-		s.texts = []string{renumber(text, dialect)}
-		return s
-	}
+	s.before, s.order, s.after = arguments(text[:at[0]]), arguments(text[at[0]:at[1]]), arguments(text[at[1]:])
 	separator := ", "
 	if strings.Contains(text, "{union ") {
 		separator = " UNION ALL "
@@ -67,6 +65,14 @@ func compile(text string, dialect Dialect) (s statement) {
 		s.texts = append(s.texts, renumber(repeated.ReplaceAllString(text, list), dialect))
 	}
 	return s
+}
+
+func arguments(text string) (indexes []int) {
+	for _, p := range placeholder.FindAllString(text, -1) {
+		n, _ := strconv.Atoi(p[1:])
+		indexes = append(indexes, n-1)
+	}
+	return indexes
 }
 
 func paddedRows(power int) int { return min(1<<power, MaxRows) }
@@ -93,11 +99,16 @@ func (s statement) bind(args []any) (text string, params []any) {
 		rows = args[0].(Rows)
 	}
 	power := bits.Len(uint(len(rows) - 1))
-	params = make([]any, 0, len(s.order)*paddedRows(power))
-	for i := range paddedRows(power) {
-		for _, n := range s.order {
-			params = append(params, rows[min(i, len(rows)-1)][n])
+	params = make([]any, 0, len(s.before)+len(s.order)*paddedRows(power)+len(s.after))
+	add := func(row []any, indexes []int) {
+		for _, n := range indexes {
+			params = append(params, row[n])
 		}
 	}
+	add(rows[0], s.before)
+	for i := range paddedRows(power) {
+		add(rows[min(i, len(rows)-1)], s.order)
+	}
+	add(rows[0], s.after)
 	return s.texts[power], params
 }

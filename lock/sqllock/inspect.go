@@ -2,7 +2,6 @@ package sqllock
 
 import (
 	"context"
-	"database/sql"
 	"iter"
 	"time"
 
@@ -16,7 +15,7 @@ type row struct {
 	since int64
 }
 
-func scan(rows *sql.Rows, r *row) error {
+func scan(rows sqldb.Row, r *row) error {
 	var age int64
 	err := rows.Scan(&r.Name, &r.owner, &r.Holder, &r.Token, &r.since, &age)
 	r.Age = time.Duration(age) * time.Millisecond

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io/fs"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -20,10 +21,15 @@ import (
 	"github.com/onceward/onceward/lock"
 )
 
-//go:embed statements.sql schema
-var files embed.FS
+var (
+	//go:embed statements.sql
+	statements string
+	//go:embed schema
+	files     embed.FS
+	tables, _ = fs.Sub(files, "schema") // It fails only for a name that is not valid.
+)
 
-var schema = sqldb.Schema{Package: "sqllock", Version: 1, Files: files}
+var schema = sqldb.Schema{Package: "sqllock", Version: 1, Tables: tables, Statements: statements}
 
 const (
 	groups     = 64 // of names that share a token counter; stored format
@@ -47,12 +53,14 @@ type Backend struct {
 
 // Migrate creates the tables unless they are there. Many instances may call it
 // at once. The package's schema directory has the same as .sql files.
-func Migrate(ctx context.Context, db *sql.DB) error { return wrap(schema.Migrate(ctx, db)) }
+func Migrate(ctx context.Context, db *sql.DB) error {
+	return wrap(schema.Migrate(ctx, sqldb.Std(db, sql.LevelDefault)))
+}
 
 // New returns a Backend on db, which it never closes or changes. It refuses an
 // unsupported database, and a schema that is missing or newer.
 func New(ctx context.Context, db *sql.DB, cfg Config) (*Backend, error) {
-	opened, err := schema.Open(ctx, db, cfg.Observer)
+	opened, err := schema.Open(ctx, sqldb.Std(db, sql.LevelDefault), cfg.Observer)
 	if err != nil {
 		return nil, wrap(err)
 	}

@@ -1,4 +1,4 @@
-package sqlstore
+package inbox
 
 import (
 	"cmp"
@@ -20,7 +20,7 @@ const claimSenders = 2
 func (s *Store) Claim(ctx context.Context, c dedup.Claim) (dedup.Answer, error) {
 	answer, err := s.claims.do(ctx, c)
 	if err != nil || answer.Verdict != 0 {
-		return answer, wrap(err)
+		return answer, s.wrap(err)
 	}
 	return s.viaMarks.Claim(ctx, c)
 }

@@ -1,4 +1,4 @@
-package sqlstore
+package inbox
 
 import (
 	"cmp"
@@ -21,7 +21,7 @@ func (s *Store) Load(ctx context.Context, key dedup.Key) (dedup.Record, error) {
 	// shares a statement too. Those cut short what a success kept.
 	if _, held := s.held.owner(key); held {
 		if record, err := s.batcher.load(ctx, key); err != nil || record.State != dedup.Done {
-			return record, wrap(err)
+			return record, s.wrap(err)
 		}
 	}
 	r, err := s.loadRow(ctx, key)
@@ -31,9 +31,9 @@ func (s *Store) Load(ctx context.Context, key dedup.Key) (dedup.Record, error) {
 func (s *Store) loadRow(ctx context.Context, key dedup.Key) (row, error) {
 	rows, err := sqldb.Query(ctx, s.db, "load", scan, key.Scope, []byte(key.ID))
 	if err != nil || len(rows) == 0 {
-		return row{}, wrap(err)
+		return row{}, s.wrap(err)
 	}
-	return rows[0], wrap(rows[0].unreadable)
+	return rows[0], s.wrap(rows[0].unreadable)
 }
 
 // loadMany returns the rows that exist, of up to sqldb.MaxRows keys. See row.isWhole.
@@ -82,7 +82,7 @@ func (s *Store) compareAndSwap(ctx context.Context, swap dedup.Swap) (bool, erro
 	version, err := strconv.ParseInt(swap.Old.Version, 10, 64)
 	switch {
 	case err != nil:
-		return false, fmt.Errorf("sqlstore: the old record is not from Load: %w", err)
+		return false, s.wrap(fmt.Errorf("the old record is not from Load: %w", err))
 	case swap.New.State == dedup.Absent:
 		return s.write(ctx, "delete", swap.Scope, []byte(swap.ID), version)
 	}
@@ -116,7 +116,7 @@ func (s *Store) List(ctx context.Context, scope string) iter.Seq2[dedup.Entry, e
 	return func(yield func(dedup.Entry, error) bool) {
 		for r, err := range sqldb.Pages(ctx, s.db, "list", scan, func(r row) string { return r.key.ID }, scope) {
 			if err := cmp.Or(err, r.unreadable); err != nil {
-				yield(dedup.Entry{Key: dedup.Key{Scope: scope, ID: r.key.ID}}, wrap(err))
+				yield(dedup.Entry{Key: dedup.Key{Scope: scope, ID: r.key.ID}}, s.wrap(err))
 				return
 			}
 			if r.State != dedup.Absent && !yield(dedup.Entry{Key: r.key, Record: r.Record}, nil) {

@@ -1,8 +1,8 @@
-package sqlstore
+package inbox
 
 import (
 	"context"
-	"database/sql"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -17,18 +17,18 @@ const callTimeout = 5 * time.Second
 // handler runs, so that handlers cannot starve renewals by filling the pool. At
 // other times it is taken from the pool for each use.
 type reservedConn struct {
-	pool *sql.DB
+	pool sqldb.Pool
 	db   sqldb.DB
 
 	mu       sync.Mutex // guards the two fields below
 	handlers int
-	conn     *sql.Conn
+	conn     sqldb.Conn
 
 	busy     chan struct{} // holds a value between lock and unlock; guards sqliteTx and the use of conn
 	sqliteTx *sqliteTx     // if set, statements go through it instead of conn
 }
 
-func newReservedConn(pool *sql.DB, db sqldb.DB) *reservedConn {
+func newReservedConn(pool sqldb.Pool, db sqldb.DB) *reservedConn {
 	return &reservedConn{pool: pool, db: db, busy: make(chan struct{}, 1)}
 }
 
@@ -74,7 +74,7 @@ func (r *reservedConn) lock(ctx context.Context) error {
 
 // unlock also returns the connection to the pool if no handler runs.
 func (r *reservedConn) unlock() {
-	var spare *sql.Conn
+	var spare sqldb.Conn
 	r.mu.Lock()
 	if r.handlers == 0 {
 		spare, r.conn = r.conn, nil
@@ -82,13 +82,13 @@ func (r *reservedConn) unlock() {
 	<-r.busy
 	r.mu.Unlock()
 	if spare != nil {
-		_ = spare.Close()
+		spare.Close()
 	}
 }
 
 // connect returns the connection, and takes one from the pool if there is none.
 // The caller has the lock.
-func (r *reservedConn) connect(ctx context.Context) (*sql.Conn, error) {
+func (r *reservedConn) connect(ctx context.Context) (sqldb.Conn, error) {
 	r.mu.Lock()
 	conn := r.conn
 	r.mu.Unlock()
@@ -121,11 +121,38 @@ func (r *reservedConn) use(statements func(context.Context, sqldb.DB) error) err
 	}
 	err = statements(ctx, r.db.On(conn))
 	// A connection that still works is kept, since a full pool may not give another.
-	if err != nil && r.db.Dialect != sqldb.SQLite && conn.PingContext(ctx) != nil {
+	if err != nil && r.db.Dialect != sqldb.SQLite && conn.Ping(ctx) != nil {
 		r.mu.Lock()
 		r.conn = nil
 		r.mu.Unlock()
-		_ = conn.Close()
+		conn.Close()
 	}
 	return err
+}
+
+var errOneConnection = errors.New("the pool has one connection, and renewals need their own: " +
+	"allow 2 or more, with SetMaxOpenConns or pool_max_conns")
+
+// checkPool refuses a pool of one. A *sql.DB that pgx has made of its own pool hides that
+// one's limit, so on PostgreSQL a pool without a limit has to show two connections.
+func checkPool(ctx context.Context, pool sqldb.Pool, dialect sqldb.Dialect) error {
+	if limit := pool.MaxConns(); limit == 1 {
+		return errOneConnection
+	} else if limit > 1 || dialect != sqldb.Postgres {
+		return nil
+	}
+	first, err := pool.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer first.Close()
+	waitCtx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	second, err := pool.Conn(waitCtx)
+	if err == nil {
+		second.Close()
+	} else if waitCtx.Err() != nil && ctx.Err() == nil {
+		return fmt.Errorf("no second connection came within %v: it seems that %w", callTimeout, errOneConnection)
+	}
+	return ctx.Err() // A server that refuses one has not shown that the pool is at fault.
 }

@@ -1,8 +1,7 @@
-package sqlstore
+package inbox
 
 import (
 	"context"
-	"database/sql"
 
 	"github.com/onceward/onceward/internal/sqldb"
 )
@@ -10,8 +9,8 @@ import (
 // session is a database transaction with its connection. Having the connection
 // lets it find out, after the transaction has ended, whether that still works.
 type session struct {
-	conn   *sql.Conn
-	tx     *sql.Tx
+	conn   sqldb.Conn
+	tx     sqldb.Tx
 	db     sqldb.DB           // sends statements through tx
 	cancel context.CancelFunc // ends the context of tx
 
@@ -21,10 +20,10 @@ type session struct {
 
 // beginSession begins a transaction on conn, or else closes conn. ctx bounds only
 // the beginning: a handler that succeeds after it was cancelled still commits.
-func (s *Store) beginSession(ctx context.Context, conn *sql.Conn) (*session, error) {
+func (s *Store) beginSession(ctx context.Context, conn sqldb.Conn) (*session, error) {
 	txCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, cancel)
-	tx, err := conn.BeginTx(txCtx, &sql.TxOptions{Isolation: s.cfg.Isolation})
+	tx, err := conn.Begin(txCtx)
 	if !stop() {
 		err = ctx.Err()
 	}
@@ -39,7 +38,7 @@ func (s *Store) beginSession(ctx context.Context, conn *sql.Conn) (*session, err
 // close returns the connection to the pool, after rolling back what is still open.
 func (s *session) close() {
 	s.cancel()
-	_ = s.conn.Close()
+	s.conn.Close()
 }
 
 // end calls last, which commits or rolls back, and then close. Those calls take no
@@ -72,6 +71,6 @@ func (s *session) rollback() {
 		if s.tx.Rollback() == nil {
 			return nil
 		}
-		return s.conn.PingContext(ctx) // The handler may have rolled back already.
+		return s.conn.Ping(ctx) // The handler may have rolled back already.
 	}) != nil
 }

@@ -1,4 +1,4 @@
-package sqlstore
+package inbox
 
 import (
 	"bytes"
@@ -28,7 +28,7 @@ func (s *Store) ClaimBatch(ctx context.Context, cs []dedup.Claim) ([]dedup.Answe
 	)
 	for chunk := range slices.Chunk(cs, sqldb.MaxRows) {
 		found, err := s.claimNew(ctx, chunk)
-		answers, errs = append(answers, found...), append(errs, slices.Repeat([]error{wrap(err)}, len(chunk))...)
+		answers, errs = append(answers, found...), append(errs, slices.Repeat([]error{s.wrap(err)}, len(chunk))...)
 	}
 	var rest []int
 	for i, answer := range answers {
@@ -55,7 +55,7 @@ func (s *Store) CompleteBatch(ctx context.Context, cs []dedup.Completion) (errs 
 	for chunk := range slices.Chunk(cs, sqldb.MaxRows) {
 		marked, err := s.markAlone(ctx, chunk)
 		if marked || err != nil {
-			errs = append(errs, slices.Repeat([]error{wrap(err)}, len(chunk))...)
+			errs = append(errs, slices.Repeat([]error{s.wrap(err)}, len(chunk))...)
 		} else {
 			steps := s.sharedSteps()
 			errs = append(errs, fanout.Each(len(chunk), len(chunk), func(i int) error { return steps.Complete(ctx, chunk[i]) })...)
@@ -131,7 +131,7 @@ func (m *sharedMarks) Load(ctx context.Context, key dedup.Key) (dedup.Record, er
 	if r.key == key {
 		r.Version = strconv.FormatInt(r.version, 10)
 	}
-	return r.Record, wrap(cmp.Or(err, r.unreadable))
+	return r.Record, m.store.wrap(cmp.Or(err, r.unreadable))
 }
 
 func (m *sharedMarks) loadAll(ctx context.Context, keys []dedup.Key) ([]row, error) {
@@ -154,7 +154,7 @@ func (m *sharedMarks) Swap(ctx context.Context, swap dedup.Swap) (bool, error) {
 	if swapped {
 		m.store.held.swapped(swap, sent)
 	}
-	return swapped, wrap(err)
+	return swapped, m.store.wrap(err)
 }
 
 func (m *sharedMarks) updateAll(ctx context.Context, swaps []dedup.Swap) ([]bool, error) {

@@ -1,4 +1,4 @@
-package sqlstore
+package inbox
 
 import (
 	"context"
@@ -30,14 +30,14 @@ func (t *transaction) CommitBatch(ctx context.Context, cs []dedup.Completion) er
 	case err == nil:
 		t.store.held.removeAll(cs)
 		return nil
-	case errors.Is(err, lock.ErrLeaseLost), errors.Is(err, lock.ErrUnavailable):
-		return wrap(err)
+	case errors.Is(err, lock.ErrLeaseLost), errors.Is(err, lock.ErrUnavailable), errors.Is(err, lock.ErrInvalid):
+		return t.store.wrap(err)
 	case errors.Is(err, sql.ErrTxDone):
-		return fmt.Errorf("sqlstore: %w: the handler ended the transaction: return nil to commit it, or an error to roll it back", lock.ErrInvalid)
+		return t.store.wrap(fmt.Errorf("%w: the handler ended the transaction: return nil to commit it, or an error to roll it back", lock.ErrInvalid))
 	case t.isTransientCommitError(err):
-		return wrap(unavailable(err))
+		return t.store.wrap(unavailable(err))
 	}
-	return wrap(err)
+	return t.store.wrap(err)
 }
 
 // mark writes the marks in the handler's transaction, if the claims are still its own.

@@ -1,4 +1,4 @@
-package sqlstore
+package inbox
 
 import (
 	"context"
@@ -28,7 +28,7 @@ func (s *Store) lockWriter(ctx context.Context) (unlock func(), _ error) {
 // sqliteTx is a handler's open transaction on SQLite. It blocks every other
 // writer, so all renewals go through it, and must be kept however it ends.
 type sqliteTx struct {
-	tx       *sql.Tx
+	tx       sqldb.Tx
 	renewals map[dedup.Key][]any // the latest renewArgs of each claim
 }
 
@@ -69,7 +69,7 @@ func (t *transaction) beginOnSQLite(ctx context.Context) (_ *session, err error)
 	}
 	// Before BEGIN, which may take the write lock that a renewal would then wait for.
 	if err := s.reserved.lock(ctx); err != nil {
-		_ = conn.Close()
+		conn.Close()
 		return nil, err
 	}
 	defer s.reserved.unlock()
@@ -125,7 +125,7 @@ func (t *transaction) endOnSQLite(ctx context.Context, cs []dedup.Completion) (e
 		// SQLite leaves a transaction open when it refuses the commit, and not every
 		// driver rolls it back. The renewals were confirmed, so they are written again.
 		_ = session.tx.Rollback()
-		_, _ = session.conn.ExecContext(ctx, "ROLLBACK")
+		_, _ = session.conn.Exec(ctx, "ROLLBACK", nil)
 		_ = open.repeatRenewals(ctx, session.db.On(session.conn))
 	}
 	if err != nil {

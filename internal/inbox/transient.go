@@ -1,4 +1,4 @@
-package sqlstore
+package inbox
 
 import (
 	"github.com/onceward/onceward/dedup"

@@ -1,8 +1,7 @@
-package sqlstore
+package inbox
 
 import (
 	"context"
-	"database/sql/driver"
 	"errors"
 	"sync"
 	"time"
@@ -83,7 +82,7 @@ func (s *Store) sweepBatch(statement string) (int64, error) {
 		n, err = s.db.On(conn).Changed(ctx, statement)
 	}
 	if err != nil { // The setting may still be pending, so the pool must not reuse the connection.
-		_ = conn.Raw(func(any) error { return driver.ErrBadConn })
+		conn.Discard()
 	}
 	return n, err
 }

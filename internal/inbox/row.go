@@ -1,7 +1,6 @@
-package sqlstore
+package inbox
 
 import (
-	"database/sql"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/internal/sqldb"
 	"github.com/onceward/onceward/internal/watchdog"
 )
 
@@ -39,20 +39,21 @@ type row struct {
 func (r row) isWhole() bool { return len(r.Kept.Result) < 32 }
 
 // scan reads the columns of the statements load, load-many and list.
-func scan(rows *sql.Rows, out *row) error {
+func scan(rows sqldb.Row, out *row) error {
 	var (
 		r                                 dedup.Record
-		note                              []byte
+		id, holder, note                  []byte
 		state, flags                      int
 		since, leaseUntil, expires, now   int64
 		renewedLeaseUntil, renewedExpires int64
 	)
 	h := &r.History
-	err := rows.Scan(&out.key.Scope, &out.key.ID, &out.version, &state, &r.Owner, &r.Holder, &since, &h.Attempts, &h.Failures, &h.Takeovers, &flags, &note,
+	err := rows.Scan(&out.key.Scope, &id, &out.version, &state, &r.Owner, &holder, &since, &h.Attempts, &h.Failures, &h.Takeovers, &flags, &note,
 		&r.Kept.Fingerprint, &r.Kept.Result, &leaseUntil, &expires, &renewedLeaseUntil, &renewedExpires, &now)
 	if err != nil {
 		return err
 	}
+	out.key.ID, r.Holder = string(id), string(holder)
 	if !decodeStateAndFlags(&r, state, flags) {
 		out.unreadable = fmt.Errorf("unreadable record of state %d and flags %d: upgrade if a newer release wrote it, else delete the row", state, flags)
 		return nil

@@ -1,8 +1,7 @@
-package sqlstore
+package inbox
 
 import (
 	"context"
-	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
@@ -13,29 +12,22 @@ import (
 	"github.com/onceward/onceward/internal/sqldb"
 )
 
-// Tx returns the transaction that commits together with the message's mark, when
-// the handler returns nil. Otherwise it is rolled back. It begins on the first
-// call, so make slow calls to other services before that. ctx is the handler's.
-// A batch has one transaction for all its members.
-//
-// Return its error, and those of your statements. If they come from an outage, a
-// full server or a conflict with another transaction, the run does not count
-// against the message.
-//
-// Do not commit it or roll it back yourself: that is a permanent failure.
-func Tx(ctx context.Context) (*sql.Tx, error) {
+// Tx begins or returns the handler's transaction, if its store has that Config.Name.
+func Tx(ctx context.Context, name string) (sqldb.Tx, error) {
 	t, ok := ctx.Value(ctxutil.TransactionKey{}).(*transaction)
-	if !ok {
-		return nil, errors.New("sqlstore: Tx needs the context of a handler whose guard has a sqlstore: pass that context on, or give middleware.New this store")
+	if ok && t.store.cfg.Name != name {
+		return nil, fmt.Errorf("%s: the handler's guard has a %s: call %[2]s.Tx", name, t.store.cfg.Name)
+	} else if !ok {
+		return nil, fmt.Errorf("%s: Tx needs the context of a handler whose guard has a %[1]s: pass that context on, or give middleware.New this store", name)
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.sealed {
-		return nil, errors.New("sqlstore: Tx was called after the handler had returned: wait for your goroutines")
+		return nil, fmt.Errorf("%s: Tx was called after the handler had returned: wait for your goroutines", name)
 	}
 	if t.session == nil {
 		if err := t.begin(ctx); err != nil {
-			return nil, fmt.Errorf("sqlstore: beginning the transaction: %w", err)
+			return nil, fmt.Errorf("%s: beginning the transaction: %w", name, err)
 		}
 	}
 	return t.session.tx, nil
@@ -64,7 +56,7 @@ func (s *Store) Prepare(ctx context.Context, c dedup.Claim) (dedup.Transaction, 
 // PrepareBatch implements dedup.BatchTransactor.
 func (s *Store) PrepareBatch(ctx context.Context, cs []dedup.Claim) (dedup.BatchTransaction, error) {
 	if err := s.reserved.addHandler(ctx); err != nil {
-		return nil, wrap(err)
+		return nil, s.wrap(err)
 	}
 	s.held.setHandlerRuns(cs, true)
 	return &transaction{store: s, claims: cs}, nil
@@ -90,7 +82,7 @@ func (t *transaction) begin(ctx context.Context) (err error) {
 
 func (t *transaction) beginOnServer(ctx context.Context) (session *session, err error) {
 	for range 3 { // As sql.DB.BeginTx does, pass over connections that went stale in the pool.
-		var conn *sql.Conn
+		var conn sqldb.Conn
 		if conn, err = t.store.pool.Conn(ctx); err == nil {
 			session, err = t.store.beginSession(ctx, conn)
 		}

@@ -1,0 +1,136 @@
+package sqldb
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+)
+
+// These interfaces are what this module needs of database/sql, so that pgx's own
+// pool can take its place.
+
+// Row is the current row of a result.
+type Row interface{ Scan(dest ...any) error }
+
+// Runner is a Pool, a Conn or a Tx.
+type Runner interface {
+	Exec(ctx context.Context, text string, args []any) (sql.Result, error)
+	Query(ctx context.Context, text string, args []any, each func(Row) error) error
+}
+
+// Pool is the user's pool of connections.
+type Pool interface {
+	Runner
+	Ping(ctx context.Context) error
+	Conn(ctx context.Context) (Conn, error)
+	// MaxConns is 0 if no limit is known.
+	MaxConns() int
+}
+
+// Conn is a connection that is kept out of its Pool until Close or Discard.
+type Conn interface {
+	Runner
+	Ping(ctx context.Context) error
+	// Begin's ctx lasts for the whole transaction.
+	Begin(ctx context.Context) (Tx, error)
+	Close()
+	// Discard is Close for a connection that must not be used again.
+	Discard()
+}
+
+// Tx is a transaction. Once it has ended, its methods return sql.ErrTxDone.
+type Tx interface {
+	Runner
+	Commit() error
+	Rollback() error
+}
+
+// Std returns db as a Pool whose transactions have the given level, or nil for a nil db.
+func Std(db *sql.DB, isolation sql.IsolationLevel) Pool {
+	if db == nil {
+		return nil
+	}
+	return stdPool{stdRunner{db}, db, isolation}
+}
+
+type stdRunner struct {
+	on interface {
+		ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+		QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	}
+}
+
+func (r stdRunner) Exec(ctx context.Context, text string, args []any) (sql.Result, error) {
+	return r.on.ExecContext(ctx, text, args...)
+}
+
+func (r stdRunner) Query(ctx context.Context, text string, args []any, each func(Row) error) error {
+	rows, err := r.on.QueryContext(ctx, text, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := each(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+type stdPool struct {
+	stdRunner
+	db        *sql.DB
+	isolation sql.IsolationLevel
+}
+
+func (p stdPool) Ping(ctx context.Context) error { return p.db.PingContext(ctx) }
+func (p stdPool) MaxConns() int                  { return p.db.Stats().MaxOpenConnections }
+
+func (p stdPool) Conn(ctx context.Context) (Conn, error) {
+	conn, err := p.db.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return stdConn{stdRunner{conn}, conn, p.isolation}, nil
+}
+
+type stdConn struct {
+	stdRunner
+	conn      *sql.Conn
+	isolation sql.IsolationLevel
+}
+
+func (c stdConn) Ping(ctx context.Context) error { return c.conn.PingContext(ctx) }
+func (c stdConn) Close()                         { _ = c.conn.Close() }
+func (c stdConn) Discard()                       { _ = c.conn.Raw(func(any) error { return driver.ErrBadConn }) }
+
+func (c stdConn) Begin(ctx context.Context) (Tx, error) {
+	tx, err := c.conn.BeginTx(ctx, &sql.TxOptions{Isolation: c.isolation})
+	if err != nil {
+		return nil, err
+	}
+	return NewStdTx(tx), nil
+}
+
+// StdTx is a *sql.Tx as a Tx.
+type StdTx struct {
+	stdRunner
+	Std *sql.Tx
+}
+
+// NewStdTx wraps tx.
+func NewStdTx(tx *sql.Tx) StdTx { return StdTx{stdRunner{tx}, tx} }
+
+// Commit implements Tx.
+func (t StdTx) Commit() error { return t.Std.Commit() }
+
+// Rollback implements Tx.
+func (t StdTx) Rollback() error { return t.Std.Rollback() }
+
+// Ended reports whether Commit or Rollback has been called, without a word to the
+// database: an open transaction refuses a foreign statement with another error.
+func (t StdTx) Ended() bool {
+	return errors.Is(t.Std.StmtContext(context.Background(), new(sql.Stmt)).Close(), sql.ErrTxDone)
+}
