@@ -24,6 +24,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Kafka deleted records before {{ $labels.scope }} had settled them."
+      - alert: OncewardOutboxStalled
+        expr: max by (name) (onceward_outbox_oldest_seconds) > 300
+        labels: {severity: critical}
+        annotations:
+          summary: "A row of the outbox {{ $labels.name }} has waited for over 5 minutes."
       - alert: OncewardLockWait
         expr: histogram_quantile(0.99, sum by (locker, le) (rate(onceward_lock_acquire_duration_seconds_bucket[5m]))) > 5
         for: 5m

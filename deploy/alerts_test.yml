@@ -83,3 +83,13 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, scope: payments}
             exp_annotations: {summary: "Kafka deleted records before payments had settled them."}
+  - interval: 1m
+    input_series:
+      - {series: 'onceward_outbox_oldest_seconds{name="paid"}', values: 0+30x30}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: OncewardOutboxStalled}
+      - eval_time: 20m
+        alertname: OncewardOutboxStalled
+        exp_alerts:
+          - exp_labels: {severity: critical, name: paid}
+            exp_annotations: {summary: "A row of the outbox paid has waited for over 5 minutes."}

@@ -31,6 +31,8 @@ type Config struct {
 	ScanEvery time.Duration
 	// LongHold is the age at which a lock counts as held too long. Default 1 h.
 	LongHold time.Duration
+	// LongWait is the age at which an outbox's row has waited too long. Default 5 min.
+	LongWait time.Duration
 	// Observer, if set, gets each new report. It must not block.
 	Observer func(Report)
 	// Logger is told when the health changes. Default slog.Default().
@@ -54,8 +56,9 @@ func New(registry prometheus.Registerer, cfg Config) (*Monitor, error) {
 	cfg.Timeout, cfg.CacheFor = cmp.Or(cfg.Timeout, 2*time.Second), cmp.Or(cfg.CacheFor, 5*time.Second)
 	cfg.Window, cfg.ScanEvery = cmp.Or(cfg.Window, time.Minute), cmp.Or(cfg.ScanEvery, time.Minute)
 	cfg.LongHold, cfg.Logger = cmp.Or(cfg.LongHold, time.Hour), cmp.Or(cfg.Logger, slog.Default())
+	cfg.LongWait = cmp.Or(cfg.LongWait, 5*time.Minute)
 	err := errors.Join(check.Optional("Timeout", cfg.Timeout), check.Optional("CacheFor", cfg.CacheFor), check.Optional("Window", cfg.Window),
-		check.Optional("ScanEvery", cfg.ScanEvery), check.Optional("LongHold", cfg.LongHold))
+		check.Optional("ScanEvery", cfg.ScanEvery), check.Optional("LongHold", cfg.LongHold), check.Optional("LongWait", cfg.LongWait))
 	if err != nil {
 		return nil, fmt.Errorf("monitor: %w", err)
 	}

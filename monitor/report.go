@@ -5,25 +5,29 @@ import (
 	"encoding/json"
 	"net/http"
 	"time"
+
+	"github.com/onceward/onceward/outbox"
 )
 
 // Report is the health of one process. Contention is never ill health.
 type Report struct {
 	// Healthy is false if a probe has failed, a rate of at least 10 calls is below
-	// 90%, or a lock is held too long or has no expiry.
+	// 90%, a lock is held too long or has no expiry, or an outbox's row waits too long.
 	Healthy bool      `json:"healthy"`
 	Time    time.Time `json:"time"`
 	Probes  []Probe   `json:"probes"`
 	Rates   []Rates   `json:"rates"`
 }
 
-// Probe is about one watched store or Locker.
+// Probe is about one watched store, Locker or outbox.
 type Probe struct {
 	Name string `json:"name"`
 	// Error is empty if it answered.
 	Error string `json:"error,omitempty"`
 	// Locks is nil for a store, and until a Locker's first listing has ended.
 	Locks *Locks `json:"locks,omitempty"`
+	// Outbox is set for an outbox that has answered.
+	Outbox *outbox.Stats `json:"outbox,omitempty"`
 }
 
 // Locks is a listing of the locks that any process holds on a backend.

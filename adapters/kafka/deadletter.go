@@ -56,14 +56,8 @@ func neutral(m *sarama.ConsumerMessage) deadletter.Message {
 // produce returns the position at which the broker has stored m. Only a producer
 // with the manual partitioner looks at partition.
 func produce(ctx context.Context, producer sarama.SyncProducer, topic string, partition int32, m deadletter.Message) (string, error) {
-	// Only a broker's reply overwrites the offset. A nil key or value stays nil.
-	record := &sarama.ProducerMessage{Topic: topic, Partition: partition, Offset: -1}
-	if m.Key != nil {
-		record.Key = sarama.ByteEncoder(m.Key)
-	}
-	if m.Value != nil {
-		record.Value = sarama.ByteEncoder(m.Value)
-	}
+	record := newProducerMessage(topic, m.Key, m.Value)
+	record.Partition = partition
 	for _, h := range m.Headers {
 		record.Headers = append(record.Headers, sarama.RecordHeader{Key: []byte(h.Name), Value: h.Value})
 	}
@@ -78,9 +72,24 @@ func produce(ctx context.Context, producer sarama.SyncProducer, topic string, pa
 	case err != nil:
 		return "", err
 	case stored.Offset < 0:
-		return "", errors.New("the broker gave no confirmation: set Producer.RequiredAcks to sarama.WaitForAll")
+		return "", errUnconfirmed
 	}
 	return position(&stored), nil
+}
+
+var errUnconfirmed = errors.New("the broker gave no confirmation: set Producer.RequiredAcks to sarama.WaitForAll")
+
+// newProducerMessage has an offset that only a broker's reply overwrites. A nil key or
+// value stays nil.
+func newProducerMessage(topic string, key, value []byte) *sarama.ProducerMessage {
+	m := &sarama.ProducerMessage{Topic: topic, Offset: -1}
+	if key != nil {
+		m.Key = sarama.ByteEncoder(key)
+	}
+	if value != nil {
+		m.Value = sarama.ByteEncoder(value)
+	}
+	return m
 }
 
 // isTooLarge knows the broker's refusals, and sarama's own, which has only its text.

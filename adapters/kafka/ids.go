@@ -15,9 +15,15 @@ type IDFunc func(*sarama.ConsumerMessage) (string, error)
 
 // DefaultID is "topic/partition/offset/timestamp in ms". The timestamp keeps a
 // recreated topic from passing for the old one. A dead letter that is sent back to
-// its topic has the id that it had the first time.
+// its topic has the id that it had the first time. A record from an outbox has the
+// id "topic/outbox/its id there", however often it was sent.
 func DefaultID() IDFunc {
-	return func(m *sarama.ConsumerMessage) (string, error) { return place(original(m)), nil }
+	return func(m *sarama.ConsumerMessage) (string, error) {
+		if id := lookup(m)(outboxIDHeader); id != "" && !isLetter(m) {
+			return m.Topic + "/outbox/" + id, nil
+		}
+		return place(original(m)), nil
+	}
 }
 
 // Header reads the id from a header, whose name is case-sensitive.

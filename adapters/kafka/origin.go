@@ -38,6 +38,12 @@ func interruptedIn(m *sarama.ConsumerMessage) string {
 	return scope
 }
 
+// isLetter reports whether m is a dead letter that is not back on its topic.
+func isLetter(m *sarama.ConsumerMessage) bool {
+	from, ok := parseLocation(deadletter.Position(lookup(m)))
+	return ok && from.topic != m.Topic
+}
+
 func defaultIDPrefix(position string) string { return position + "/" }
 
 func lookup(m *sarama.ConsumerMessage) deadletter.Lookup {

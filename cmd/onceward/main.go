@@ -34,6 +34,7 @@ type cli struct {
 	Forget  forgetCmd  `cmd:"" help:"Delete a message's record, so that it can run again."`
 	Import  importCmd  `cmd:"" help:"Take over the marks of a hand-written Redis recipe."`
 	Redrive redriveCmd `cmd:"" help:"List dead letters, and send them back."`
+	Outbox  outboxCmd  `cmd:"" help:"List or remove the outbox rows that the broker refuses."`
 	Doctor  doctorCmd  `cmd:"" help:"Check the server's set-up against the promise."`
 }
 

@@ -25,11 +25,13 @@ import (
 	"github.com/onceward/onceward/adapters"
 	"github.com/onceward/onceward/adapters/kafka"
 	"github.com/onceward/onceward/dedup/memstore"
+	"github.com/onceward/onceward/internal/dial"
 	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/lock/memlock"
 	"github.com/onceward/onceward/middleware"
 	"github.com/onceward/onceward/monitor"
+	"github.com/onceward/onceward/outbox"
 	"github.com/onceward/onceward/schedule"
 	"github.com/onceward/onceward/test/testserver"
 )
@@ -86,6 +88,17 @@ func exercise(t *testing.T, m *monitor.Monitor) (stop func()) {
 	m.Adapter(adapters.Event{Kind: adapters.EventBrokerError, Scope: "test"})
 	m.Adapter(adapters.Event{Kind: adapters.EventSkipped, Scope: "test", Count: 5})
 
+	db, err := dial.SQL("sqlite:" + filepath.Join(t.TempDir(), "db"))
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = db.Close() })
+	require.NoError(t, outbox.Migrate(ctx, db))
+	box, err := outbox.New(ctx, db, outbox.Config{})
+	require.NoError(t, err)
+	tx, err := db.Begin()
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(box.Add(ctx, tx, outbox.Message{Topic: "secret"}), tx.Commit()))
+	m.WatchOutbox("paid", box)
+
 	downstream := testkit.Guard(t, store, middleware.Config{Scope: "away"})
 	broken, err := kafka.NewHandler(downstream, func(context.Context, *sarama.ConsumerMessage) error { return errBoom },
 		kafka.Config{Observer: m.Adapter, BreakAfter: 2})
@@ -130,6 +143,8 @@ oldest_stuck_seconds{scope="test"} 361
 broker_errors_total{scope="test"} 1
 skipped_records_total{scope="test"} 5
 breakers_open{scope="away"} 1
+outbox_backlog{name="paid"} 1
+outbox_stuck{name="paid"} 0
 backend_calls_total{backend="redis",result="ok"} 3
 lock_acquisitions_total{locker="stock",result="busy"} 2
 lock_timeouts_total{locker="stock"} 1

@@ -114,6 +114,12 @@ func NATS(t testing.TB) *NATSServer {
 	return s
 }
 
+// Stop shuts the server down until Restart.
+func (s *NATSServer) Stop() {
+	s.stop()
+	s.stop = func() {}
+}
+
 // Restart shuts the server down and starts it on the same data.
 func (s *NATSServer) Restart() {
 	s.stop()

@@ -1,0 +1,75 @@
+// Package outboxcore is package outbox on any sqldb.Pool. That package documents its
+// types and functions, and pgxstore offers them for pgx.
+package outboxcore
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/internal/sqldb"
+	"github.com/onceward/onceward/lock"
+	tables "github.com/onceward/onceward/outbox/schema"
+)
+
+//go:embed statements.sql
+var statements string
+
+var schema = sqldb.Schema{Package: "outbox", Version: 1, Tables: tables.Files, Statements: statements}
+
+// Config converts from outbox.Config.
+type Config struct {
+	Name            string
+	MaxMessageBytes int
+	PollEvery       time.Duration
+	Lease           time.Duration
+	RetryEvery      time.Duration
+	Observer        func(lock.BackendEvent)
+	Logger          *slog.Logger
+}
+
+// Box converts to outbox.Box.
+type Box struct {
+	db      sqldb.DB
+	cfg     Config
+	commits commitWatcher
+}
+
+// Migrate creates the tables.
+func Migrate(ctx context.Context, pool sqldb.Pool) error { return wrap(schema.Migrate(ctx, pool)) }
+
+// New checks the Config and the schema.
+func New(ctx context.Context, pool sqldb.Pool, cfg Config) (*Box, error) {
+	cfg.Name, cfg.MaxMessageBytes = cmp.Or(cfg.Name, "default"), cmp.Or(cfg.MaxMessageBytes, 1_000_000)
+	cfg.PollEvery, cfg.Lease = cmp.Or(cfg.PollEvery, 500*time.Millisecond), cmp.Or(cfg.Lease, 10*time.Second)
+	cfg.RetryEvery, cfg.Logger = cmp.Or(cfg.RetryEvery, 10*time.Second), cmp.Or(cfg.Logger, slog.Default())
+	err := errors.Join(
+		check.Count("MaxMessageBytes", cfg.MaxMessageBytes, maxStatementBytes),
+		check.Optional("PollEvery", cfg.PollEvery),
+		check.Between("Lease", cfg.Lease, check.MinLease, check.MaxLease),
+		check.Optional("RetryEvery", cfg.RetryEvery),
+	)
+	if check.Scope(cfg.Name) != nil {
+		err = errors.Join(err, fmt.Errorf("the Name is %.140q: give 1 to 128 of A-Z a-z 0-9 . _ -", cfg.Name))
+	}
+	if err != nil {
+		return nil, wrap(err)
+	}
+	db, err := schema.Open(ctx, pool, cfg.Observer)
+	if err != nil {
+		return nil, wrap(err)
+	}
+	return &Box{db: db, cfg: cfg, commits: commitWatcher{added: make(chan struct{}, 1), wake: make(chan struct{}, 1)}}, nil
+}
+
+func wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("outbox: %w", err)
+}

@@ -1,0 +1,321 @@
+package outbox_test
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+
+	"github.com/onceward/onceward/dedup/sqlstore"
+	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/lock"
+	"github.com/onceward/onceward/middleware"
+	"github.com/onceward/onceward/monitor"
+	"github.com/onceward/onceward/outbox"
+	"github.com/onceward/onceward/test/faultproxy"
+	"github.com/onceward/onceward/test/testdb"
+	"github.com/onceward/onceward/test/testserver"
+)
+
+func TestOutbox(t *testing.T) {
+	command := testserver.Build(t, "../../cmd/onceward")
+	testdb.Each(t, func(t *testing.T, server testdb.DB) {
+		_, err := outbox.New(t.Context(), server.Open(t), outbox.Config{})
+		require.ErrorContains(t, err, "call outbox.Migrate")
+		tests := map[string]func(*rig){
+			"a message arrives as it was added":         arrivesWhole,
+			"the stored format":                         storedFormat,
+			"bad input":                                 badInput,
+			"only what commits with a mark is sent":     inTheInbox,
+			"keys keep their order through failures":    orderThroughFailures,
+			"a commit wakes its own relay":              commitWakes,
+			"an idle relay only reads":                  idleRelay,
+			"a refused row holds up only its key":       refusedRow,
+			"an operator removes a refused row":         func(r *rig) { operatorRemoves(r, command) },
+			"a relay that is paused is taken over from": pausedRelay,
+		}
+		if server.Addr != "" {
+			tests["row 5 commits before row 4"] = commitsOutOfOrder
+			tests["the database goes away"] = databaseOutage
+		}
+		for name, test := range tests {
+			t.Run(name, func(t *testing.T) { test(newRig(t, server)) })
+		}
+	})
+}
+
+func arrivesWhole(r *rig) {
+	messages := []outbox.Message{
+		{Topic: "a", Key: []byte("\x00\xff'"), Value: []byte("\x00\xff'; --"), Headers: map[string]string{"trace": `café "1"`, "empty": ""}},
+		{Topic: "b"},
+		{Topic: "c", Key: []byte{}, Value: []byte{}},
+		{Topic: "d", Value: bytes.Repeat([]byte{0}, 1_000_000)},
+		{Topic: "é", Value: bytes.Repeat([]byte{'\''}, 20_000)},
+	}
+	r.add(append(keyed("copied", "x"), messages...)...)
+	r.add(outbox.Message{Topic: "forwarded", Headers: map[string]string{"Onceward-Message-Id": "another's", "onceward-origin": "t/0/1/2"}})
+	elsewhere := newRig(r.T, r.server)
+	elsewhere.add(keyed("elsewhere", "y")...)
+
+	b := &broker{}
+	r.relay(r.box, b)
+	r.awaitBacklog(0, 0)
+	got, ids := map[string]outbox.Message{}, map[string]bool{}
+	for _, record := range b.stored.All() {
+		got[record.Topic], ids[record.ID] = record.Message, true
+	}
+	assert.Len(r, ids, 7)
+	for _, want := range messages {
+		assert.True(r, assert.ObjectsAreEqual(want, got[want.Topic]), want.Topic)
+	}
+	assert.Empty(r, got["forwarded"].Headers)
+	assert.Equal(r, 1, elsewhere.stats().Backlog)
+}
+
+// This row must mean the same in every later release.
+func storedFormat(r *rig) {
+	testdb.Exec(r, r.db, fmt.Sprintf(`INSERT INTO onceward_outbox (name, id, topic, order_key, flags, size, msg_key, headers, value, created)
+		VALUES ('%s', 'the-id', 'paid', 8669045281365796723, 3, 14, %s, %s, %s, 1)`, r.name, r.server.Bytes("k"), r.server.Bytes(`{"a":"b"}`), r.server.Bytes("body")))
+	r.add(keyed("paid", "k2")...)
+	assert.Equal(r, 1, testdb.Int(r, r.db, "SELECT count(DISTINCT order_key) FROM onceward_outbox WHERE name = '"+r.name+"'"))
+	b := &broker{}
+	r.relay(r.box, b)
+	r.awaitBacklog(0, 0)
+	assert.Equal(r, outbox.Record{ID: "the-id", Message: outbox.Message{
+		Topic: "paid", Key: []byte("k"), Value: []byte("body"), Headers: map[string]string{"a": "b"},
+	}}, b.stored.All()[0])
+}
+
+func badInput(r *rig) {
+	tx := r.begin(r.box)
+	for says, m := range map[string]outbox.Message{
+		"Topic is empty":              {},
+		"without spaces":              {Topic: "paid "},
+		"MaxMessageBytes is 1000000":  {Topic: "t", Value: make([]byte, 1_000_001)},
+		"its key and headers have":    {Topic: "t", Key: make([]byte, 20_000)},
+		`the header name "a b"`:       {Topic: "t", Headers: map[string]string{"a b": ""}},
+		"header a is not one line of": {Topic: "t", Headers: map[string]string{"a": "1\r\nb: 2"}},
+	} {
+		err := r.box.Add(r.Context(), tx, outbox.Message{Topic: "good"}, m)
+		assert.ErrorContains(r, err, "message 2 of 2")
+		assert.ErrorContains(r, err, says)
+		assert.True(r, middleware.IsPermanent(err))
+	}
+	require.NoError(r, tx.Commit())
+	assert.Zero(r, r.stats())
+	assert.ErrorContains(r, r.box.Add(r.Context(), tx, keyed("t", "a")...), "before the commit")
+	assert.ErrorContains(r, r.box.Add(r.Context(), nil, keyed("t", "a")...), "the transaction is nil")
+	assert.ErrorContains(r, r.box.Relay(r.Context(), nil), "the publisher is nil")
+	_, err := outbox.New(r.Context(), r.db, outbox.Config{Name: "a b", PollEvery: 5})
+	assert.ErrorContains(r, err, "the Name is")
+	assert.ErrorContains(r, err, "PollEvery is 5ns")
+	_, err = outbox.New(r.Context(), nil, outbox.Config{})
+	assert.ErrorContains(r, err, "the database is nil")
+}
+
+func inTheInbox(r *rig) {
+	require.NoError(r, sqlstore.Migrate(r.Context(), r.db))
+	store, err := sqlstore.New(r.Context(), r.db, sqlstore.Config{})
+	require.NoError(r, err)
+	guard, b := testkit.Guard(r, store, middleware.Config{Scope: r.name}), &broker{}
+	r.relay(r.box, b)
+	for i, result := range []error{errBoom, nil, nil} {
+		_, _ = guard.Do(r.Context(), "order", func(ctx context.Context) error {
+			tx, err := sqlstore.Tx(ctx)
+			require.NoError(r, err)
+			require.NoError(r, r.box.Add(ctx, tx, keyed("paid", fmt.Sprint("run", i))...))
+			return result
+		})
+	}
+	r.awaitBacklog(0, 0)
+	assert.Equal(r, []string{"run1"}, b.values(""))
+}
+
+func orderThroughFailures(r *rig) {
+	n := 700 // Three keys of that are more than a page.
+	if r.server.Kind == "sqlite" {
+		n = 100
+	}
+	var values []string
+	for i := range n {
+		values = append(values, fmt.Sprint("a", i), fmt.Sprint("b", i), fmt.Sprint("c", i))
+	}
+	r.add(keyed("t", values...)...)
+	var mu sync.Mutex
+	random := rand.New(rand.NewPCG(1, 1))
+	b := &broker{refuse: func(outbox.Record) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if n := random.IntN(200); n == 0 {
+			return errBoom
+		} else if n == 1 {
+			return middleware.Permanent(errBoom)
+		}
+		return nil
+	}}
+	for range 2 {
+		r.relay(r.open(outbox.Config{RetryEvery: 50 * time.Millisecond, PollEvery: 50 * time.Millisecond, Lease: time.Minute}), b)
+	}
+	r.awaitBacklog(0, 0)
+	for _, key := range []string{"a", "b", "c"} {
+		assert.Equal(r, numbered(key, n), b.values(key))
+	}
+}
+
+func commitWakes(r *rig) {
+	var statements atomic.Int64
+	box, b := r.open(outbox.Config{PollEvery: time.Hour, RetryEvery: time.Hour, Observer: func(lock.BackendEvent) { statements.Add(1) }}), &broker{}
+	r.relay(box, b)
+	testkit.Until(r, "the relay has started", func() bool { return statements.Load() > 0 })
+	tx := r.begin(box, keyed("t", "a")...)
+	// The pauses double. So from one look after 2 s on, the next is over 2 s away.
+	time.Sleep(2 * time.Second)
+	looks := statements.Load()
+	testkit.Until(r, "it has looked again", func() bool { return statements.Load() > looks })
+	start := time.Now()
+	require.NoError(r, tx.Commit())
+	testkit.Until(r, "it is published", func() bool { return b.stored.Len() == 1 })
+	assert.Less(r, time.Since(start), 1900*time.Millisecond, "it waited for the next look")
+}
+
+func idleRelay(r *rig) {
+	var statements atomic.Int64
+	r.relay(r.open(outbox.Config{Observer: func(lock.BackendEvent) { statements.Add(1) }}), &broker{})
+	time.Sleep(time.Second)
+	before, start := statements.Load(), time.Now()
+	time.Sleep(time.Second)
+	assert.LessOrEqual(r, float64(statements.Load()-before), 3+2*time.Since(start).Seconds())
+	assert.Zero(r, testdb.Int(r, r.db, "SELECT count(*) FROM onceward_outbox_relays WHERE name = '"+r.name+"'"))
+}
+
+func refusing(value string, while *atomic.Bool) *broker {
+	while.Store(true)
+	return &broker{refuse: func(record outbox.Record) error {
+		if string(record.Value) == value && while.Load() {
+			return middleware.Permanent(errBoom)
+		}
+		return nil
+	}}
+}
+
+func refusedRow(r *rig) {
+	behind := 2000 // More than a page.
+	if r.server.Kind == "sqlite" {
+		behind = 20
+	}
+	var refuses atomic.Bool
+	b, log := refusing("a1", &refuses), &testkit.Log{}
+	r.add(keyed("t", append(numbered("a", behind+2), "b0")...)...)
+	r.relay(r.open(outbox.Config{RetryEvery: 100 * time.Millisecond, Logger: log.Logger()}), b)
+	r.awaitBacklog(behind+1, 1)
+	r.add(append(keyed("t", "a-late", "b1"), keyed("other", "A")...)...)
+	r.awaitBacklog(behind+2, 1)
+	assert.ElementsMatch(r, []string{"a0", "b0", "b1", "A"}, b.values(""))
+	assert.Equal(r, 1, strings.Count(log.String(), "refuses a row"))
+
+	m, err := monitor.New(prometheus.NewRegistry(), monitor.Config{LongWait: time.Millisecond, Timeout: testkit.Patience})
+	require.NoError(r, err)
+	m.WatchOutbox("paid", r.box)
+	health := m.Health(r.Context())
+	assert.False(r, health.Healthy)
+	assert.Equal(r, 1, health.Probes[0].Outbox.Stuck)
+
+	refuses.Store(false)
+	r.awaitBacklog(0, 0)
+	assert.Equal(r, append(numbered("a", behind+2), "a-late"), b.values("a"))
+}
+
+func operatorRemoves(r *rig, command string) {
+	b := refusing("a0", new(atomic.Bool))
+	r.add(keyed("t", "a0", "a1", "a2")...)
+	stop := r.relay(r.box, b)
+	r.awaitBacklog(3, 1)
+	stop()
+
+	onceward := func(want int, args ...string) string {
+		output, code := testserver.Exec(r, command, append(args, "--store", r.server.URL, "--timeout", "30s")...)
+		require.Equal(r, want, code, output)
+		return output
+	}
+	assert.Regexp(r, r.name+` +\d+ +t +a +3 .* 2 +boom`, onceward(0, "outbox"))
+	_, listed, _ := strings.Cut(onceward(0, "outbox", "list", "--json"), "{")
+	seq := gjson.Get("{"+listed, "seq").Int()
+	assert.Contains(r, onceward(4, "outbox", "remove", fmt.Sprint(seq+1)), "no refused row")
+	onceward(0, "outbox", "remove", fmt.Sprint(seq))
+	r.relay(r.box, b)
+	r.awaitBacklog(0, 0)
+	assert.Equal(r, []string{"a1", "a2"}, b.values(""))
+}
+
+// To the others, a relay that is killed looks the same until it wakes.
+func pausedRelay(r *rig) {
+	r.add(keyed("t", numbered("a", 5)...)...)
+	b, paused, resume := &broker{}, make(chan struct{}), make(chan struct{})
+	stop := r.relay(r.open(outbox.Config{Lease: time.Second}), publisherFunc(func(ctx context.Context, records []outbox.Record) []error {
+		errs := b.Publish(ctx, records)
+		if b.calls.Load() == 2 {
+			close(paused)
+			<-resume
+		}
+		return errs
+	}))
+	testkit.Recv(r, paused)
+	r.relay(r.box, b)
+	r.awaitBacklog(0, 0)
+	r.add(keyed("t", "a5")...)
+	r.awaitBacklog(0, 0)
+	close(resume)
+	stop()
+
+	var firsts []string
+	seen := map[string]bool{}
+	for _, record := range b.stored.All() {
+		if !seen[record.ID] {
+			seen[record.ID], firsts = true, append(firsts, string(record.Value))
+		}
+	}
+	assert.Equal(r, numbered("a", 6), firsts)
+	assert.Greater(r, b.stored.Len(), 6, "some were sent twice")
+}
+
+func commitsOutOfOrder(r *rig) {
+	b := &broker{}
+	r.relay(r.box, b)
+	four := r.begin(r.box, keyed("t", "4")...)
+	r.add(keyed("t", "5")...)
+	r.awaitBacklog(0, 0)
+	require.NoError(r, four.Commit())
+	r.awaitBacklog(0, 0)
+	assert.Equal(r, []string{"5", "4"}, b.values(""))
+}
+
+func databaseOutage(r *rig) {
+	proxy, log := faultproxy.New(r, r.server.Addr), &testkit.Log{}
+	box, err := outbox.New(r.Context(), r.server.Via(proxy.Addr).Open(r), outbox.Config{Name: r.name, Lease: time.Second, Logger: log.Logger()})
+	require.NoError(r, err)
+	r.add(keyed("t", "a")...)
+	b := &broker{}
+	b.refuse = func(outbox.Record) error {
+		if b.calls.Load() == 1 {
+			proxy.Refuse()
+		}
+		return nil
+	}
+	r.relay(box, b)
+	testkit.Until(r, "it has met the outage", func() bool { return strings.Contains(log.String(), "cannot publish") })
+	proxy.Restore()
+	r.awaitBacklog(0, 0)
+	records := b.stored.All()
+	require.Len(r, records, 2)
+	assert.Equal(r, records[0], records[1])
+}
