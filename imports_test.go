@@ -32,7 +32,7 @@ func TestNobodyCompilesAClientTheyDoNotUse(t *testing.T) {
 	clients := []string{"sarama", "nats.go", "go-redis", "etcd", "zookeeper", "prometheus", "pgx", "mysql", "sqlite", "testify"}
 	for pkg, own := range map[string]string{
 		"adapters/kafka": "sarama", "adapters/nats": "nats.go", "dedup/redisstore": "go-redis", "lock/redislock": "go-redis",
-		"lock/zklock": "zookeeper", "lock/sqllock": "", "dedup/sqlstore": "", "dedup/tiered": "", "schedule": "", "monitor": "prometheus",
+		"lock/zklock": "zookeeper", "lock/sqllock": "", "dedup/sqlstore": "", "dedup/tiered": "", "outbox": "", "dedup/pgxstore": "pgx", "schedule": "", "monitor": "prometheus",
 		"adapters/internal/partition": "", "adapters/internal/delivery": "",
 	} {
 		all := strings.Join(dependencies(t, pkg), " ")

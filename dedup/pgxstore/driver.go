@@ -1,0 +1,129 @@
+package pgxstore
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/onceward/onceward/internal/sqldb"
+	"github.com/onceward/onceward/lock"
+)
+
+// This file gives pgx the interfaces of package sqldb.
+
+type runner struct {
+	on interface {
+		Exec(ctx context.Context, text string, args ...any) (pgconn.CommandTag, error)
+		Query(ctx context.Context, text string, args ...any) (pgx.Rows, error)
+	}
+}
+
+func (r runner) Exec(ctx context.Context, text string, args []any) (sql.Result, error) {
+	tag, err := r.on.Exec(ctx, text, args...)
+	return driver.RowsAffected(tag.RowsAffected()), translate(err)
+}
+
+func (r runner) Query(ctx context.Context, text string, args []any, each func(sqldb.Row) error) error {
+	rows, err := r.on.Query(ctx, text, args...)
+	if err != nil {
+		return translate(err)
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := each(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+func translate(err error) error {
+	if errors.Is(err, pgx.ErrTxClosed) {
+		return sql.ErrTxDone
+	}
+	return err
+}
+
+type pool struct {
+	runner
+	pool      *pgxpool.Pool
+	isolation pgx.TxIsoLevel
+}
+
+func newPool(p *pgxpool.Pool, isolation pgx.TxIsoLevel) sqldb.Pool {
+	if p == nil {
+		return nil
+	}
+	return pool{runner{p}, p, isolation}
+}
+
+func (p pool) Ping(ctx context.Context) error { return p.pool.Ping(ctx) }
+func (p pool) MaxConns() int                  { return int(p.pool.Stat().MaxConns()) }
+
+func (p pool) Conn(ctx context.Context) (sqldb.Conn, error) {
+	c, err := p.pool.Acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return conn{runner{c}, c, p.isolation}, nil
+}
+
+type conn struct {
+	runner
+	conn      *pgxpool.Conn
+	isolation pgx.TxIsoLevel
+}
+
+func (c conn) Ping(ctx context.Context) error { return c.conn.Ping(ctx) }
+
+// Close leaves it to the pool to drop a connection that is broken or in a transaction.
+func (c conn) Close() { c.conn.Release() }
+
+func (c conn) Discard() { _ = c.conn.Hijack().Close(context.Background()) }
+
+func (c conn) Begin(ctx context.Context) (sqldb.Tx, error) {
+	tx, err := c.conn.BeginTx(ctx, pgx.TxOptions{IsoLevel: c.isolation})
+	if err != nil && ctx.Err() == nil && c.conn.Conn().IsClosed() { // It went stale in the pool.
+		return nil, fmt.Errorf("%w: %w", driver.ErrBadConn, err)
+	} else if err != nil {
+		return nil, err
+	}
+	return transaction{runner{tx}, ctx, &handlerTx{Tx: tx}}, nil
+}
+
+// handlerTx is what Tx returns. It lets an Outbox see when it has ended.
+type handlerTx struct {
+	pgx.Tx
+	ended atomic.Bool
+}
+
+type transaction struct {
+	runner
+	ctx       context.Context
+	handlerTx *handlerTx
+}
+
+// Query is what writes the marks.
+func (t transaction) Query(ctx context.Context, text string, args []any, each func(sqldb.Row) error) error {
+	if t.handlerTx.Conn().PgConn().IsBusy() {
+		return fmt.Errorf("%w: the handler left rows or a batch's results open: close them before it returns", lock.ErrInvalid)
+	}
+	return t.runner.Query(ctx, text, args, each)
+}
+
+func (t transaction) Commit() error {
+	defer t.handlerTx.ended.Store(true)
+	return translate(t.handlerTx.Commit(t.ctx))
+}
+
+func (t transaction) Rollback() error {
+	defer t.handlerTx.ended.Store(true)
+	return translate(t.handlerTx.Rollback(t.ctx))
+}

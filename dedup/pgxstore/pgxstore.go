@@ -1,0 +1,68 @@
+// Package pgxstore is sqlstore for pgx's own pool and transactions, so that sqlc's pgx
+// mode, CopyFrom and pgx.Batch can commit together with a message's mark. It has the
+// same tables and statements, and a fleet can mix the two.
+package pgxstore
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/onceward/onceward/internal/inbox"
+	"github.com/onceward/onceward/lock"
+)
+
+const name = "pgxstore"
+
+// Config sets up a Store. The zero value works.
+type Config struct {
+	// Isolation is that of Tx's transactions. Default: the database's.
+	Isolation pgx.TxIsoLevel
+	// Observer, if set, is told of each statement. It must not block.
+	Observer func(lock.BackendEvent)
+	// Logger gets failed clean-ups. Default slog.Default().
+	Logger *slog.Logger
+}
+
+// Store has all the methods of a sqlstore.Store. It needs no Close. While handlers
+// run, it keeps one connection of the pool for their renewals.
+type Store struct{ *core }
+
+type core = inbox.Store
+
+// Migrate creates sqlstore's tables unless they are there. Many instances may call it at once.
+func Migrate(ctx context.Context, pool *pgxpool.Pool) error {
+	return inbox.Migrate(ctx, name, newPool(pool, ""))
+}
+
+// New returns a Store on the pool, which it never closes or changes. It refuses a
+// schema that is missing or newer, and a pool of one.
+func New(ctx context.Context, pool *pgxpool.Pool, cfg Config) (*Store, error) {
+	switch cfg.Isolation {
+	case "", pgx.Serializable, pgx.RepeatableRead, pgx.ReadCommitted, pgx.ReadUncommitted:
+	default:
+		return nil, fmt.Errorf("pgxstore: Isolation is %.40q: give one of pgx's levels, such as pgx.Serializable", cfg.Isolation)
+	}
+	store, err := inbox.New(ctx, newPool(pool, cfg.Isolation), inbox.Config{Name: name, Observer: cfg.Observer, Logger: cfg.Logger})
+	if err != nil {
+		return nil, err
+	}
+	return &Store{store}, nil
+}
+
+// Tx returns the transaction that commits together with the mark of the message, or
+// of a batch, when the handler returns nil. It is as sqlstore.Tx: it begins on the
+// first call, and trouble in the database does not count against the message.
+//
+// Do not commit it or roll it back yourself, and close its rows and batch results
+// before you return. Either mistake is a permanent failure.
+func Tx(ctx context.Context) (pgx.Tx, error) {
+	tx, err := inbox.Tx(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return tx.(transaction).handlerTx, nil
+}
