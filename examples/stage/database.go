@@ -13,7 +13,7 @@ import (
 // Database opens a URL as dial.SQL does. An empty one is a SQLite file of this run.
 // bind turns the ? of a query into what the database expects.
 func Database(url string) (db *sql.DB, bind func(string) string, err error) {
-	db, err = dial.SQL(cmp.Or(url, "sqlite:"+filepath.Join(Dir(), "db")+"?_pragma=journal_mode(WAL)&_pragma=synchronous(NORMAL)"))
+	db, err = dial.SQL(cmp.Or(url, "sqlite:"+filepath.Join(Dir(), "db")+"?_pragma=journal_mode(WAL)&_pragma=synchronous(NORMAL)&_pragma=foreign_keys(1)&_pragma=busy_timeout(1000)"))
 	if err != nil {
 		return nil, nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -62,10 +63,9 @@ func Start(name string, args ...string) (*proc.Process, error) {
 // workerSet is the workers that are meant to be running, by name.
 type workerSet map[string]*proc.Process
 
-// startWorkers starts three workers.
-func startWorkers() (workerSet, error) {
+func startWorkers(names ...string) (workerSet, error) {
 	s := workerSet{}
-	for _, name := range []string{"worker-1", "worker-2", "worker-3"} {
+	for _, name := range names {
 		if err := s.start(name); err != nil {
 			s.stop()
 			return nil, err
@@ -140,7 +140,7 @@ func RunWorkers(ctx context.Context, done func([]Entry) (bool, error)) error {
 		return err
 	}
 	defer ledger.Close()
-	workers, err := startWorkers()
+	workers, err := startWorkers("worker-1", "worker-2", "worker-3")
 	if err != nil {
 		return err
 	}
@@ -174,4 +174,38 @@ func AwaitKill(ctx context.Context, ledger *Ledger, id string) {
 	if First(filepath.Join(Dir(), "kill-requested")) && ledger.Write(ctx, "kill", id) == nil {
 		select {}
 	}
+}
+
+// RunAndKill runs the named workers until done says so. Every second or so it kills one
+// at random and starts it again, until it has killed that many. It returns the ledger.
+func RunAndKill(ctx context.Context, names []string, kills int, done func() (bool, error)) ([]Entry, error) {
+	ledger, err := OpenLedger(Dir())
+	if err != nil {
+		return nil, err
+	}
+	defer ledger.Close()
+	workers, err := startWorkers(names...)
+	if err != nil {
+		return nil, err
+	}
+	defer workers.stop()
+	for over := false; !over || kills > 0; {
+		if !ctxutil.Sleep(ctx, 500*time.Millisecond+rand.N(time.Second)) {
+			return nil, context.Cause(ctx)
+		}
+		if err := workers.restartCrashed(); err != nil {
+			return nil, err
+		}
+		if name := names[rand.IntN(len(names))]; kills > 0 && workers.kill(name) {
+			fmt.Printf("  killed %s with SIGKILL, and started it again\n", name)
+			kills--
+			if err := workers.start(name); err != nil {
+				return nil, err
+			}
+		}
+		if over, err = done(); err != nil {
+			return nil, err
+		}
+	}
+	return ledger.Entries()
 }
