@@ -7,17 +7,22 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/require"
 
+	"github.com/onceward/onceward/dedup/pgxstore"
 	"github.com/onceward/onceward/dedup/sqlstore"
 	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/middleware"
 	"github.com/onceward/onceward/test/testdb"
 )
 
-// book is the effect of some messages: a row for each.
+// effect is that of some messages: a row for each.
+const effect = "INSERT INTO booked SELECT unnest(string_to_array($1, ' '))"
+
 func book(ctx context.Context, tx *sql.Tx, ids []string) error {
-	_, err := tx.ExecContext(ctx, "INSERT INTO booked SELECT unnest(string_to_array($1, ' '))", strings.Join(ids, " "))
+	_, err := tx.ExecContext(ctx, effect, strings.Join(ids, " "))
 	return err
 }
 
@@ -43,7 +48,8 @@ func handWrittenInbox(db *sql.DB) func([]string) error {
 
 // BenchmarkInbox is on PostgreSQL with its default of syncing each commit.
 func BenchmarkInbox(b *testing.B) {
-	db := testdb.Start(b, "postgres").Open(b)
+	server := testdb.Start(b, "postgres")
+	db := server.Open(b)
 	db.SetMaxOpenConns(40)
 	db.SetMaxIdleConns(40)
 	require.NoError(b, sqlstore.Migrate(ctx, db))
@@ -66,5 +72,38 @@ func BenchmarkInbox(b *testing.B) {
 			return err
 		}})
 	})
-	b.Run("batches", func(b *testing.B) { compareWorkers(b, func() {}, byHand, worker{"Onceward", 4, 250, inBatches(guard, handle)}) })
+	b.Run("pgx", func(b *testing.B) { comparePgx(b, server.URL) })
+	b.Run("batches", func(b *testing.B) {
+		compareWorkers(b, func() {}, byHand, worker{"Onceward", 4, 250, inBatches(guard, handle)})
+	})
+}
+
+// comparePgx has the same two inboxes on pgx's own pool.
+func comparePgx(b *testing.B, url string) {
+	pool, err := pgxpool.New(ctx, url+"&pool_max_conns=40")
+	require.NoError(b, err)
+	defer pool.Close()
+	store, err := pgxstore.New(ctx, pool, pgxstore.Config{})
+	require.NoError(b, err)
+	guard := testkit.Guard(b, store, middleware.Config{Scope: "bench"})
+	compareWorkers(b, func() {},
+		worker{"by hand", 32, 1, func(ids []string) error {
+			return pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
+				tag, err := tx.Exec(ctx, "INSERT INTO inbox (id) VALUES ($1) ON CONFLICT DO NOTHING", ids[0])
+				if tag.RowsAffected() > 0 {
+					_, err = tx.Exec(ctx, effect, ids[0])
+				}
+				return err
+			})
+		}},
+		worker{"Onceward", 32, 1, func(ids []string) error {
+			_, err := guard.Do(ctx, ids[0], func(ctx context.Context) error {
+				tx, err := pgxstore.Tx(ctx)
+				if err == nil {
+					_, err = tx.Exec(ctx, effect, ids[0])
+				}
+				return err
+			})
+			return err
+		}})
 }
