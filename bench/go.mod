@@ -29,7 +29,6 @@ require (
 	github.com/hashicorp/go-uuid v1.0.3 // indirect
 	github.com/jackc/pgpassfile v1.0.0 // indirect
 	github.com/jackc/pgservicefile v0.0.0-20240606120523-5a60cdf6a761 // indirect
-	github.com/jackc/pgx/v5 v5.13.0 // indirect
 	github.com/jackc/puddle/v2 v2.2.3 // indirect
 	github.com/jcmturner/aescts/v2 v2.0.0 // indirect
 	github.com/jcmturner/dnsutils/v2 v2.0.0 // indirect
@@ -81,6 +80,9 @@ require github.com/onceward/onceward/examples v0.0.0
 
 replace github.com/onceward/onceward/examples => ../examples
 
-require github.com/onceward/onceward/test v0.0.0
+require (
+	github.com/jackc/pgx/v5 v5.13.0
+	github.com/onceward/onceward/test v0.0.0
+)
 
 replace github.com/onceward/onceward/test => ../test
