@@ -33,9 +33,10 @@ func (s suite) batchAnswers() {
 	own, failed := s.owner("own"), s.owner("failed")
 	for _, c := range []dedup.Claim{s.owner("done"), s.owner("kept"), s.owner("busy"), own, failed} {
 		s.claim(c, dedup.Acquired)
-		if c.ID == "done" {
+		switch c.ID {
+		case "done":
 			s.complete(c, dedup.Kept{})
-		} else if c.ID == "kept" {
+		case "kept":
 			s.complete(c, kept)
 		}
 	}

@@ -65,7 +65,10 @@ func (w *commitWatcher) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		for w.look() && ctxutil.Sleep(ctx, watchEvery) {
+		for w.look() {
+			if !ctxutil.Sleep(ctx, watchEvery) {
+				return
+			}
 		}
 	}
 }

@@ -115,7 +115,7 @@ func TestABatchStopsShortOfARecordWhosePredecessorIsBusy(t *testing.T) {
 				_, _ = testkit.Guard(r, r.store, middleware.Config{}).Do(r.Context(), "2", func(context.Context) error { time.Sleep(time.Minute); return errBoom })
 			}()
 			time.Sleep(time.Second)
-			batches := r.consumeBatches(6, config{Concurrency: concurrency}, func(ctx context.Context, ms []int64) error {
+			batches := r.consumeBatches(6, config{Concurrency: concurrency}, func(ctx context.Context, _ []int64) error {
 				assert.False(r, middleware.AttemptFrom(ctx).Interrupted)
 				return nil
 			})
