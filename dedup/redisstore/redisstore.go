@@ -61,9 +61,9 @@ type Config struct {
 type Store struct {
 	client redis.UniversalClient
 	pipe   *redisconn.Pipe
-	cfg    Config
+	cfg    *Config // This and notices are pointers, so that a Store stays comparable, as released.
 
-	notices     sync.Map     // scope -> *notice
+	notices     *sync.Map    // scope -> *notice
 	nextWarning atomic.Int64 // the instant from which warnUnpacked logs again
 }
 
@@ -82,7 +82,7 @@ func New(client redis.UniversalClient, cfg Config) (*Store, error) {
 	if err != nil {
 		return nil, wrap(err)
 	}
-	return &Store{client: client, pipe: pipe, cfg: cfg}, nil
+	return &Store{client: client, pipe: pipe, cfg: &cfg, notices: new(sync.Map)}, nil
 }
 
 // Renew implements dedup.Store.
