@@ -33,7 +33,7 @@ func TestNobodyCompilesAClientTheyDoNotUse(t *testing.T) {
 	for pkg, own := range map[string]string{
 		"adapters/kafka": "sarama", "adapters/nats": "nats.go", "dedup/redisstore": "go-redis", "lock/redislock": "go-redis",
 		"lock/zklock": "zookeeper", "lock/sqllock": "", "dedup/sqlstore": "", "dedup/tiered": "", "outbox": "", "dedup/pgxstore": "pgx", "schedule": "", "monitor": "prometheus",
-		"adapters/internal/partition": "", "adapters/internal/delivery": "",
+		"adapters/internal/partition": "", "adapters/internal/policy": "",
 	} {
 		all := strings.Join(dependencies(t, pkg), " ")
 		for _, client := range clients {

@@ -11,7 +11,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/onceward/onceward/adapters"
-	"github.com/onceward/onceward/adapters/internal/delivery"
+	"github.com/onceward/onceward/adapters/internal/policy"
 	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/middleware"
 )
@@ -19,7 +19,7 @@ import (
 // Handler is a sarama.ConsumerGroupHandler, for eager and for cooperative
 // rebalancing. It is safe for concurrent use.
 type Handler struct {
-	policy *delivery.Policy[*sarama.ConsumerMessage]
+	policy *policy.Policy[*sarama.ConsumerMessage]
 }
 
 // NewHandler returns a Handler that runs handle once for each id. An error from
@@ -44,7 +44,7 @@ func newHandler(guard *middleware.Guard, handle func(context.Context, *sarama.Co
 	if cfg.ID == nil {
 		cfg.ID = DefaultID()
 	}
-	policy, err := delivery.New(delivery.Config[*sarama.ConsumerMessage]{
+	p, err := policy.New(policy.Config[*sarama.ConsumerMessage]{
 		Guard: guard, Handle: handle, HandleBatch: handleBatch, Position: position, Place: place,
 		Original: original, InterruptedIn: interruptedIn,
 		ID: cfg.ID, Fingerprint: cfg.Fingerprint, DeadLetter: cfg.DeadLetter,
@@ -56,7 +56,7 @@ func newHandler(guard *middleware.Guard, handle func(context.Context, *sarama.Co
 	if err != nil {
 		return nil, fmt.Errorf("kafka: %w", err)
 	}
-	return &Handler{policy: policy}, nil
+	return &Handler{policy: p}, nil
 }
 
 // Setup implements sarama.ConsumerGroupHandler.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/onceward/onceward/adapters/internal/delivery"
+	"github.com/onceward/onceward/adapters/internal/policy"
 )
 
 // collector gathers the messages of one Run into batches. Each message has a goroutine
@@ -27,11 +27,11 @@ type collector struct {
 
 // waiter is a message that waits for its batch's result.
 type waiter struct {
-	job         *delivery.Job[jetstream.Msg]
+	job         *policy.Job[jetstream.Msg]
 	size        int
 	due         time.Time // when its batch is to wait no longer
 	workerFreed func()
-	step        chan delivery.Step
+	step        chan policy.Step
 }
 
 func (h *Handler) newCollector(ctx, work context.Context) *collector {
@@ -41,14 +41,14 @@ func (h *Handler) newCollector(ctx, work context.Context) *collector {
 }
 
 // try is a tryFunc.
-func (c *collector) try(job *delivery.Job[jetstream.Msg], workerFreed func()) (_ delivery.Step, tried bool) {
-	w := &waiter{job: job, size: size(job.Msg), due: time.Now().Add(c.policy.BatchWait), workerFreed: workerFreed, step: make(chan delivery.Step, 1)}
+func (c *collector) try(job *policy.Job[jetstream.Msg], workerFreed func()) (_ policy.Step, tried bool) {
+	w := &waiter{job: job, size: size(job.Msg), due: time.Now().Add(c.policy.BatchWait), workerFreed: workerFreed, step: make(chan policy.Step, 1)}
 	select {
 	case c.arrivals <- w:
 		step, tried := <-w.step
 		return step, tried
 	case <-c.ctx.Done():
-		return delivery.Step{}, false
+		return policy.Step{}, false
 	}
 }
 
@@ -100,8 +100,8 @@ func (c *collector) loop() {
 }
 
 // nextBatch takes the first in the queue, and those that may run with it.
-func (c *collector) nextBatch() (jobs []*delivery.Job[jetstream.Msg], waiters []*waiter) {
-	var b delivery.Builder[jetstream.Msg]
+func (c *collector) nextBatch() (jobs []*policy.Job[jetstream.Msg], waiters []*waiter) {
+	var b policy.Builder[jetstream.Msg]
 	c.queue = slices.DeleteFunc(c.queue, func(w *waiter) bool {
 		added := b.Add(w.job, w.size)
 		if added {
@@ -113,7 +113,7 @@ func (c *collector) nextBatch() (jobs []*delivery.Job[jetstream.Msg], waiters []
 }
 
 // run needs a worker. It frees it early for the marks, and for a dead letter.
-func (c *collector) run(jobs []*delivery.Job[jetstream.Msg], waiters []*waiter) {
+func (c *collector) run(jobs []*policy.Job[jetstream.Msg], waiters []*waiter) {
 	try := c.policy.ClaimBatch(c.work, jobs, nil)
 	succeeded := try.Handle()
 	if !succeeded {

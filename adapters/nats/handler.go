@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/onceward/onceward/adapters"
-	"github.com/onceward/onceward/adapters/internal/delivery"
+	"github.com/onceward/onceward/adapters/internal/policy"
 	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/middleware"
 )
@@ -24,7 +24,7 @@ const serverTimeout = 5 * time.Second
 type Handler struct {
 	consumer jetstream.Consumer
 	settings jetstream.ConsumerConfig // as the server has them
-	policy   *delivery.Policy[jetstream.Msg]
+	policy   *policy.Policy[jetstream.Msg]
 	workers  chan struct{} // holds a value for each message or batch that is being claimed or handled
 }
 
@@ -58,7 +58,7 @@ func newHandler(ctx context.Context, consumer jetstream.Consumer, guard *middlew
 	if cfg.ID == nil {
 		cfg.ID = DefaultID()
 	}
-	policy, err := delivery.New(delivery.Config[jetstream.Msg]{
+	p, err := policy.New(policy.Config[jetstream.Msg]{
 		Guard: guard, Handle: handle, HandleBatch: handleBatch, Position: position, Place: place,
 		Original: original, InterruptedIn: interruptedIn,
 		ID: cfg.ID, Fingerprint: cfg.Fingerprint, DeadLetter: cfg.DeadLetter,
@@ -70,7 +70,7 @@ func newHandler(ctx context.Context, consumer jetstream.Consumer, guard *middlew
 	if err != nil {
 		return nil, fmt.Errorf("nats: %w", err)
 	}
-	h := &Handler{consumer: consumer, policy: policy, workers: make(chan struct{}, policy.Concurrency)}
+	h := &Handler{consumer: consumer, policy: p, workers: make(chan struct{}, p.Concurrency)}
 	info, err := h.info(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("nats: reading the consumer's settings: %w", err)

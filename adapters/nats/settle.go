@@ -10,7 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/onceward/onceward/adapters/internal/delivery"
+	"github.com/onceward/onceward/adapters/internal/policy"
 	"github.com/onceward/onceward/internal/ctxutil"
 )
 
@@ -21,7 +21,7 @@ func (e refusalError) Unwrap() error { return e.error }
 
 // tryFunc makes one try of a job, once a worker is free. It reports false if the
 // Handler has stopped before that.
-type tryFunc func(job *delivery.Job[jetstream.Msg], workerFreed func()) (_ delivery.Step, tried bool)
+type tryFunc func(job *policy.Job[jetstream.Msg], workerFreed func()) (_ policy.Step, tried bool)
 
 // settle returns nil if m is to be acknowledged. Otherwise it has given m back.
 // ctx ends when nothing new is to start, and work is the handler's context. It
@@ -39,7 +39,7 @@ func (h *Handler) settle(ctx, work context.Context, m jetstream.Msg, try tryFunc
 	job := h.policy.NewJob(&message{Msg: withOriginalHeaders(m)})
 	job.Last = h.settings.MaxDeliver > 0 && meta.NumDelivered >= uint64(h.settings.MaxDeliver)
 
-	var step delivery.Step
+	var step policy.Step
 	for !step.Fatal {
 		var tried bool
 		if step, tried = try(job, workerFreed); !tried {
@@ -72,9 +72,9 @@ func (h *Handler) settle(ctx, work context.Context, m jetstream.Msg, try tryFunc
 }
 
 func (h *Handler) tryAlone(ctx, work context.Context) tryFunc {
-	return func(job *delivery.Job[jetstream.Msg], workerFreed func()) (delivery.Step, bool) {
+	return func(job *policy.Job[jetstream.Msg], workerFreed func()) (policy.Step, bool) {
 		if !h.takeWorker(ctx) {
-			return delivery.Step{}, false
+			return policy.Step{}, false
 		}
 		return h.try(work, job, workerFreed), true
 	}
@@ -94,7 +94,7 @@ func (h *Handler) takeWorker(ctx context.Context) bool {
 
 // try needs a worker, and frees it. It does so early for a mark, if handlers run
 // side by side anyway, and for a dead letter, whose destination may hang.
-func (h *Handler) try(work context.Context, job *delivery.Job[jetstream.Msg], workerFreed func()) delivery.Step {
+func (h *Handler) try(work context.Context, job *policy.Job[jetstream.Msg], workerFreed func()) policy.Step {
 	try := job.Claim(work)
 	if try.Handle() && h.policy.Concurrency > 1 {
 		<-h.workers

@@ -5,12 +5,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/onceward/onceward/adapters/internal/delivery"
+	"github.com/onceward/onceward/adapters/internal/policy"
 )
 
 // batch is records that are tried together, in the order of their offsets.
 type batch[M any] struct {
-	delivery.Builder[M]
+	policy.Builder[M]
 	entries []*entry[M]
 	// predecessors has for each entry the index of the one before it of its key, or -1.
 	predecessors []int

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/onceward/onceward/adapters"
-	"github.com/onceward/onceward/adapters/internal/delivery"
+	"github.com/onceward/onceward/adapters/internal/policy"
 	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/middleware"
 )
@@ -155,7 +155,7 @@ func TestBadBatchSettingsAreRefused(t *testing.T) {
 			"at least the BatchSize of 9": {HandleBatch: batch, BatchSize: 9, MaxPending: 8},
 		} {
 			cfg.Guard = testkit.Guard(r, r.store, middleware.Config{})
-			_, err := delivery.New(cfg)
+			_, err := policy.New(cfg)
 			assert.ErrorContains(r, err, says)
 		}
 	})

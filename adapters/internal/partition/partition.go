@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/onceward/onceward/adapters/internal/delivery"
+	"github.com/onceward/onceward/adapters/internal/policy"
 	"github.com/onceward/onceward/internal/ctxutil"
 )
 
@@ -23,7 +23,7 @@ type Record struct {
 
 // Config is what an adapter passes to Run.
 type Config[M any] struct {
-	Policy   *delivery.Policy[M]
+	Policy   *policy.Policy[M]
 	Describe func(M) Record
 	// Commit is told, in rising order, each offset below which every record is
 	// settled. It must not block.
@@ -54,8 +54,8 @@ type assignment[M any] struct {
 type progress[M any] struct {
 	assignment[M]
 	stage stage
-	step  delivery.Step
-	steps []delivery.Step
+	step  policy.Step
+	steps []policy.Step
 }
 
 // runner's fields belong to Run's goroutine. The workers and the timers report to
@@ -82,16 +82,16 @@ type runner[M any] struct {
 //
 // It returns an error, after the same draining, only if the store refuses its settings.
 func Run[M any](ctx context.Context, cfg Config[M], records <-chan M) error {
-	policy := cfg.Policy
+	p := cfg.Policy
 	owned, disown := context.WithCancel(ctx)
-	work, cancel := ctxutil.Graceful(owned, policy.Grace)
+	work, cancel := ctxutil.Graceful(owned, p.Grace)
 	defer cancel()
 	r := &runner[M]{
 		Config: cfg, work: work,
-		window:      window[M]{strict: policy.Concurrency == 1, maxRecords: policy.MaxPending, maxBytes: policy.MaxPendingBytes},
+		window:      window[M]{strict: p.Concurrency == 1, maxRecords: p.MaxPending, maxBytes: p.MaxPendingBytes},
 		assignments: make(chan assignment[M]),
-		progress:    make(chan progress[M], 2*policy.Concurrency),
-		due:         make(chan *entry[M], policy.MaxPending),
+		progress:    make(chan progress[M], 2*p.Concurrency),
+		due:         make(chan *entry[M], p.MaxPending),
 		batchTimer:  time.NewTimer(time.Hour),
 	}
 	defer r.batchTimer.Stop()
@@ -173,7 +173,7 @@ func (r *runner[M]) worker(a assignment[M]) {
 	}
 }
 
-// claimedTry is a *delivery.Try or a *delivery.BatchTry.
+// claimedTry is a *policy.Try or a *policy.BatchTry.
 type claimedTry interface {
 	Held() bool
 	Abandon()
@@ -215,7 +215,7 @@ func (r *runner[M]) advance(p progress[M]) {
 	}
 }
 
-func isUnsettled(step delivery.Step) bool { return !step.Settled() }
+func isUnsettled(step policy.Step) bool { return !step.Settled() }
 
 // claimNextEarly lets the next claim travel with a's mark. Its handler still waits
 // until a is settled, because a commit in SQL can fail.
@@ -238,7 +238,7 @@ func (r *runner[M]) claimNextEarly(a assignment[M]) {
 	r.start(next)
 }
 
-func (r *runner[M]) finish(e *entry[M], step delivery.Step) {
+func (r *runner[M]) finish(e *entry[M], step policy.Step) {
 	e.tried = true
 	switch {
 	case step.Settled():

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/onceward/onceward/adapters"
-	"github.com/onceward/onceward/adapters/internal/delivery"
 	"github.com/onceward/onceward/adapters/internal/partition"
+	"github.com/onceward/onceward/adapters/internal/policy"
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/memstore"
 	"github.com/onceward/onceward/internal/testkit"
@@ -41,7 +41,7 @@ type rig struct {
 	done      <-chan error
 }
 
-type config = delivery.Config[int64]
+type config = policy.Config[int64]
 
 func simulate(t *testing.T, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) { test(&rig{T: t, store: memstore.New()}) })
@@ -68,7 +68,7 @@ func (r *rig) consume(n int64, cfg config, handle func(context.Context, int64) e
 			return nil
 		}
 	}
-	policy, err := delivery.New(cfg)
+	p, err := policy.New(cfg)
 	require.NoError(r, err)
 	r.records = make(chan int64, n)
 	for m := range n {
@@ -77,7 +77,7 @@ func (r *rig) consume(n int64, cfg config, handle func(context.Context, int64) e
 	ctx, revoke := context.WithCancel(r.Context())
 	r.revoke, r.done = revoke, testkit.Go(func() error {
 		return partition.Run(ctx, partition.Config[int64]{
-			Policy: policy, Commit: r.committed.Store,
+			Policy: p, Commit: r.committed.Store,
 			Describe: func(m int64) partition.Record { return partition.Record{Offset: m, Key: r.key(m), Size: r.size} },
 		}, r.records)
 	})

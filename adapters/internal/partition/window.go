@@ -3,7 +3,7 @@ package partition
 import (
 	"time"
 
-	"github.com/onceward/onceward/adapters/internal/delivery"
+	"github.com/onceward/onceward/adapters/internal/policy"
 )
 
 // entry is one delivered record that is not yet committed.
@@ -19,8 +19,8 @@ type entry[M any] struct {
 	started bool // the runner has it: it is being tried, or waits for a retry
 
 	// The runner's fields.
-	job      *delivery.Job[M] // nil once settled
-	arrived  time.Time        // set only for batches
+	job      *policy.Job[M] // nil once settled
+	arrived  time.Time      // set only for batches
 	tried    bool
 	stage    stage
 	retry    *time.Timer

@@ -1,4 +1,4 @@
-package delivery_test
+package policy_test
 
 import (
 	"context"
@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/onceward/onceward/adapters"
-	"github.com/onceward/onceward/adapters/internal/delivery"
+	"github.com/onceward/onceward/adapters/internal/policy"
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/memstore"
 	"github.com/onceward/onceward/internal/ctxutil"
@@ -41,14 +41,14 @@ type rig struct {
 	start   time.Time
 }
 
-type config = delivery.Config[string]
+type config = policy.Config[string]
 
 func simulate(t *testing.T, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) { test(&rig{T: t, store: memstore.New(), start: time.Now()}) })
 }
 
 // instance collects dead letters unless the config has a destination.
-func (r *rig) instance(cfg config, handle func(context.Context, string) error) *delivery.Policy[string] {
+func (r *rig) instance(cfg config, handle func(context.Context, string) error) *policy.Policy[string] {
 	cfg.Guard = testkit.Guard(r, r.store, r.guard)
 	cfg.Position = func(m string) string { return m }
 	cfg.Place = cfg.Position
@@ -62,17 +62,17 @@ func (r *rig) instance(cfg config, handle func(context.Context, string) error) *
 		r.runs.Add(time.Since(r.start))
 		return handle(ctx, m)
 	}
-	policy, err := delivery.New(cfg)
+	p, err := policy.New(cfg)
 	require.NoError(r, err)
-	return policy
+	return p
 }
 
 // deliver tries a message as an adapter does, and reports whether it was settled
 // within the limit.
-func (r *rig) deliver(policy *delivery.Policy[string], m string, limit time.Duration) bool {
+func (r *rig) deliver(p *policy.Policy[string], m string, limit time.Duration) bool {
 	ctx, cancel := context.WithTimeout(r.Context(), limit)
 	defer cancel()
-	job := policy.NewJob(m)
+	job := p.NewJob(m)
 	defer job.Close()
 	for {
 		if step := job.Try(ctx); step.Settled() || !ctxutil.Sleep(ctx, step.Delay) {
@@ -91,7 +91,7 @@ func succeed(context.Context, string) error { return nil }
 
 func TestCopiesShareOneBackoff(t *testing.T) {
 	simulate(t, func(r *rig) {
-		policies := []*delivery.Policy[string]{r.instance(config{}, fail), r.instance(config{}, fail)}
+		policies := []*policy.Policy[string]{r.instance(config{}, fail), r.instance(config{}, fail)}
 		var copies sync.WaitGroup
 		for i := range 10 {
 			copies.Go(func() { r.deliver(policies[i%2], "m#"+strconv.Itoa(i), 45*time.Second) })
@@ -109,9 +109,9 @@ func TestCopiesShareOneBackoff(t *testing.T) {
 func TestBackoffOutlastsRebalances(t *testing.T) {
 	simulate(t, func(r *rig) {
 		for range 25 {
-			policy := r.instance(config{MinBackoff: time.Minute}, fail)
-			time.AfterFunc(time.Second/2, func() { assert.Equal(r, adapters.Failing, policy.Stuck()[0].Reason) })
-			assert.False(r, r.deliver(policy, "m", time.Second))
+			p := r.instance(config{MinBackoff: time.Minute}, fail)
+			time.AfterFunc(time.Second/2, func() { assert.Equal(r, adapters.Failing, p.Stuck()[0].Reason) })
+			assert.False(r, r.deliver(p, "m", time.Second))
 		}
 		assert.Equal(r, 1, r.runs.Len())
 	})
@@ -222,7 +222,7 @@ func TestOnlyTheKillerIsDeadLettered(t *testing.T) {
 				}
 				return nil
 			})
-			policy := r.instance(config{MaxAttempts: 2}, func(_ context.Context, m string) error {
+			p := r.instance(config{MaxAttempts: 2}, func(_ context.Context, m string) error {
 				if m == "0" {
 					time.Sleep(time.Millisecond)
 					dead.Store(true)
@@ -236,7 +236,7 @@ func TestOnlyTheKillerIsDeadLettered(t *testing.T) {
 			for i := range 16 {
 				if _, done := settled.Load(i); !done {
 					messages.Go(func() {
-						if r.deliver(policy, strconv.Itoa(i), 5*time.Minute) {
+						if r.deliver(p, strconv.Itoa(i), 5*time.Minute) {
 							settled.Store(i, true)
 						}
 					})
@@ -260,16 +260,16 @@ func TestSuspectWaitsWithoutAClaim(t *testing.T) {
 			_, err := marks.Swap(r.Context(), dedup.Swap{Key: dedup.Key{Scope: "test", ID: id}, New: suspect})
 			require.NoError(r, err)
 		}
-		policy := r.instance(config{}, func(context.Context, string) error { time.Sleep(30 * time.Second); return nil })
-		go r.deliver(policy, "a", time.Hour)
+		p := r.instance(config{}, func(context.Context, string) error { time.Sleep(30 * time.Second); return nil })
+		go r.deliver(p, "a", time.Hour)
 		synctest.Wait()
-		second := testkit.Go(func() bool { return r.deliver(policy, "b", time.Hour) })
+		second := testkit.Go(func() bool { return r.deliver(p, "b", time.Hour) })
 		time.Sleep(20 * time.Second)
 		synctest.Wait()
 		record, err := marks.Load(r.Context(), dedup.Key{Scope: "test", ID: "b"})
 		require.NoError(r, err)
 		assert.Equal(r, dedup.Released, record.State)
-		assert.Equal(r, adapters.Suspect, policy.Stuck()[0].Reason)
+		assert.Equal(r, adapters.Suspect, p.Stuck()[0].Reason)
 		assert.True(r, <-second)
 		assert.InDelta(r, 30.5, r.runs.All()[1].Seconds(), 0.5)
 	})
@@ -286,16 +286,16 @@ func TestWaitingMessagesTakeTurnsToProbeTheStore(t *testing.T) {
 			}
 			return nil
 		})
-		policy := r.instance(config{}, succeed)
+		p := r.instance(config{}, succeed)
 		var messages sync.WaitGroup
-		messages.Go(func() { assert.False(r, r.deliver(policy, "unreadable", outage+3*time.Second)) })
+		messages.Go(func() { assert.False(r, r.deliver(p, "unreadable", outage+3*time.Second)) })
 		for i := range waiting {
-			messages.Go(func() { assert.True(r, r.deliver(policy, strconv.Itoa(i), outage+3*time.Second)) })
+			messages.Go(func() { assert.True(r, r.deliver(p, strconv.Itoa(i), outage+3*time.Second)) })
 		}
 		time.Sleep(outage - time.Second)
 		assert.LessOrEqual(r, int(refused.Load()), waiting+1+4*20)
-		require.Len(r, policy.Stuck(), waiting+1)
-		assert.ErrorIs(r, policy.Stuck()[0].Err, errBoom)
+		require.Len(r, p.Stuck(), waiting+1)
+		assert.ErrorIs(r, p.Stuck()[0].Err, errBoom)
 		messages.Wait()
 	})
 }
@@ -323,20 +323,20 @@ func TestLastDeliveryIsGivenUpOnlyForItsOwnFailure(t *testing.T) {
 func TestUnconfirmedDeadLetterIsDroppedOnceACopyHasResetTheCounts(t *testing.T) {
 	simulate(t, func(r *rig) {
 		away := true
-		policy := r.instance(config{MaxAttempts: 2, DeadLetter: func(_ context.Context, _ string, f adapters.Failure) error {
+		p := r.instance(config{MaxAttempts: 2, DeadLetter: func(_ context.Context, _ string, f adapters.Failure) error {
 			if away {
 				return errBoom
 			}
 			r.letters.Add(f)
 			return nil
 		}}, fail)
-		first := policy.NewJob("m#1")
+		first := p.NewJob("m#1")
 		time.Sleep(first.Try(r.Context()).Delay)
 		require.Equal(r, adapters.Undeliverable, first.Try(r.Context()).Reason)
 		away = false
-		require.True(r, r.deliver(policy, "m#2", time.Hour))
+		require.True(r, r.deliver(p, "m#2", time.Hour))
 
-		time.Sleep(policy.NewJob("m#3").Try(r.Context()).Delay)
+		time.Sleep(p.NewJob("m#3").Try(r.Context()).Delay)
 		assert.True(r, first.Try(r.Context()).Settled())
 		assert.Equal(r, 4, r.runs.Len(), "each letter follows two failures")
 	})
@@ -360,12 +360,12 @@ func TestDeadLetteredKillerDoesNotRunWhenItIsDeliveredAgain(t *testing.T) {
 func TestReturnedLetterIsInterruptedAfterItsRecordHasExpired(t *testing.T) {
 	simulate(t, func(r *rig) {
 		told := map[string]bool{}
-		policy := r.instance(config{InterruptedIn: func(m string) string { return m }}, func(ctx context.Context, m string) error {
+		p := r.instance(config{InterruptedIn: func(m string) string { return m }}, func(ctx context.Context, m string) error {
 			told[m] = middleware.AttemptFrom(ctx).Interrupted
 			return nil
 		})
-		r.deliver(policy, "test", time.Hour)
-		r.deliver(policy, "another scope", time.Hour)
+		r.deliver(p, "test", time.Hour)
+		r.deliver(p, "another scope", time.Hour)
 		assert.Equal(r, map[string]bool{"test": true, "another scope": false}, told)
 	})
 }

@@ -1,4 +1,4 @@
-package delivery
+package policy
 
 // half is a part of a batch that has failed. Its jobs are batched only with each
 // other, so that halving finds the culprit. Only its address matters.

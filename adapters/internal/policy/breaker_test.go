@@ -1,4 +1,4 @@
-package delivery_test
+package policy_test
 
 import (
 	"context"
@@ -33,7 +33,7 @@ func TestBreakerOutlastsADownstreamThatIsAway(t *testing.T) {
 				probing atomic.Int32
 				all     sync.WaitGroup
 			)
-			policy := r.instance(config{BreakAfter: breakAfter, Observer: func(e adapters.Event) {
+			p := r.instance(config{BreakAfter: breakAfter, Observer: func(e adapters.Event) {
 				if e.Kind == adapters.EventBreakerOpened || e.Kind == adapters.EventBreakerClosed {
 					events.Add(e.Kind)
 				}
@@ -48,10 +48,10 @@ func TestBreakerOutlastsADownstreamThatIsAway(t *testing.T) {
 				return errBoom
 			})
 			for i := range messages {
-				all.Go(func() { assert.True(r, r.deliver(policy, strconv.Itoa(i), outage+10*time.Second)) })
+				all.Go(func() { assert.True(r, r.deliver(p, strconv.Itoa(i), outage+10*time.Second)) })
 			}
 			if time.Sleep(time.Minute); breakAfter > 0 {
-				assert.Equal(r, adapters.BreakerOpen, policy.Stuck()[0].Reason)
+				assert.Equal(r, adapters.BreakerOpen, p.Stuck()[0].Reason)
 				assert.Less(r, r.runs.Len(), messages+30)
 			}
 			all.Wait()
@@ -65,7 +65,7 @@ func TestBreakerOutlastsADownstreamThatIsAway(t *testing.T) {
 
 func TestBreakerLeavesBadMessagesToTheirOwnFailures(t *testing.T) {
 	simulate(t, func(r *rig) {
-		policy := r.instance(config{BreakAfter: 3}, func(_ context.Context, m string) error {
+		p := r.instance(config{BreakAfter: 3}, func(_ context.Context, m string) error {
 			switch {
 			case strings.HasPrefix(m, "permanent"):
 				return middleware.Permanent(errBoom)
@@ -75,17 +75,17 @@ func TestBreakerLeavesBadMessagesToTheirOwnFailures(t *testing.T) {
 			return nil
 		})
 		for _, m := range []string{"permanent 1", "permanent 2", "permanent 3", "bad 1", "bad 2", "good 1", "bad 3"} {
-			assert.True(r, r.deliver(policy, m, 2*time.Minute), m)
+			assert.True(r, r.deliver(p, m, 2*time.Minute), m)
 		}
 		assert.Equal(r, 6, r.letters.Len())
 
 		// Enough of them open it, and healthy traffic closes it until they are used up.
 		var all sync.WaitGroup
 		for i := range 5 {
-			all.Go(func() { assert.True(r, r.deliver(policy, "bad again "+strconv.Itoa(i), time.Hour)) })
+			all.Go(func() { assert.True(r, r.deliver(p, "bad again "+strconv.Itoa(i), time.Hour)) })
 		}
 		for i := range 600 {
-			all.Go(func() { assert.True(r, r.deliver(policy, "good again "+strconv.Itoa(i), time.Hour)) })
+			all.Go(func() { assert.True(r, r.deliver(p, "good again "+strconv.Itoa(i), time.Hour)) })
 			time.Sleep(time.Second)
 		}
 		all.Wait()

@@ -1,6 +1,6 @@
-// Package delivery is the retry and dead-letter policy of the adapters.
+// Package policy is the retry and dead-letter policy of the adapters.
 // M is the broker's message type.
-package delivery
+package policy
 
 import (
 	"cmp"
