@@ -1,4 +1,5 @@
-// Package adapters holds what its subpackages kafka and nats report in common.
+// Package adapters holds what its subpackages have in common: kafka (on sarama), franz,
+// kafkago, nats, and delivery for any other broker.
 package adapters
 
 import "time"

@@ -38,17 +38,3 @@ func (h *Handler) consumeClaim(session sarama.ConsumerGroupSession, claim sarama
 	session.Commit()
 	return err
 }
-
-func describe(m *sarama.ConsumerMessage) partition.Record {
-	return partition.Record{Offset: m.Offset, Key: m.Key, Size: size(m)}
-}
-
-func size(m *sarama.ConsumerMessage) int {
-	n := len(m.Key) + len(m.Value)
-	for _, h := range m.Headers {
-		if h != nil {
-			n += len(h.Key) + len(h.Value)
-		}
-	}
-	return n
-}

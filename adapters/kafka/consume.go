@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,6 +9,8 @@ import (
 	"sync"
 
 	"github.com/IBM/sarama"
+
+	"github.com/onceward/onceward/adapters/internal/group"
 )
 
 // Consume joins the group and runs handler until ctx ends. It then waits for the
@@ -36,32 +37,39 @@ func Consume(ctx context.Context, group Group, handler sarama.ConsumerGroupHandl
 	group.Topics = slices.Compact(slices.Sorted(slices.Values(group.Topics)))
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	c := &consumer{group: group, settings: group.settings(), report: newReporter(handler, group.Topics, stop)}
+	c := newConsumer(group, handler, stop)
 	c.run(ctx, handler)
-	return c.report.failure()
+	return c.Report.Failure()
 }
 
 // consumer is what one call of Consume keeps from one session to the next.
 type consumer struct {
+	group.Consumer
 	group    Group
 	settings *sarama.Config // as the user gave them
-	report   *reporter
-	gaps     reportedGaps
 
 	cluster     *cluster
 	member      sarama.ConsumerGroup
 	errorReader sync.WaitGroup
+}
 
-	// firstSeen is the topics as the cluster first described them. It is nil until then.
-	firstSeen map[string]topicInfo
-	// startingPoints has the offsets at which new topics are to start, until the
-	// group has commits on them. It is nil until findStartingPoints has succeeded.
-	startingPoints map[string]map[topicPartition]int64
+func newConsumer(g Group, handler sarama.ConsumerGroupHandler, stop context.CancelFunc) *consumer {
+	settings := g.settings()
+	c := &consumer{group: g, settings: settings, Consumer: group.Consumer{
+		Report: newReporter(handler, g.Topics, stop), Topics: g.Topics,
+		ErrUnknownTopic: sarama.ErrUnknownTopicOrPartition, ErrOutOfRange: sarama.ErrOffsetOutOfRange,
+		StartAtNewest: settings.Consumer.Offsets.Initial == sarama.OffsetNewest,
+		ReadCommitted: settings.Consumer.IsolationLevel == sarama.ReadCommitted,
+	}}
+	if !settings.Consumer.Group.ResetInvalidOffsets {
+		c.ErrNoReset = errOutOfRange
+	}
+	return c
 }
 
 func (c *consumer) run(ctx context.Context, handler sarama.ConsumerGroupHandler) {
 	defer c.close()
-	keepJoining(ctx, handler, c.report, func(handler sarama.ConsumerGroupHandler) error { return c.runSession(ctx, handler) })
+	keepJoining(ctx, handler, c.Report, func(handler sarama.ConsumerGroupHandler) error { return c.runSession(ctx, handler) })
 }
 
 // runSession consumes the topics that exist, until the session ends.
@@ -69,23 +77,8 @@ func (c *consumer) runSession(ctx context.Context, handler sarama.ConsumerGroupH
 	if err := c.connect(); err != nil {
 		return err
 	}
-	topics, err := c.cluster.topics(ctx, c.group.Topics)
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted && c.firstSeen == nil {
-		// Later on, this is more likely one broker's expired certificate than a wrong setting.
-		c.report.fail(c.report.explain(err, "put the brokers' CA in Net.TLS.Config, and use the names on their certificates"))
-	}
+	topics, err := c.Look(ctx)
 	if err != nil {
-		return err
-	}
-	if c.firstSeen == nil {
-		c.firstSeen = topics
-	}
-	if err := c.missingTopics(topics); len(topics) == 0 {
-		return err
-	} else if err != nil {
-		c.report.passingError(err)
-	}
-	if err := c.findStartingPoints(ctx, topics); err != nil {
 		return err
 	}
 	sessionCtx, end := context.WithCancelCause(ctx)
@@ -99,18 +92,6 @@ func (c *consumer) runSession(ctx context.Context, handler sarama.ConsumerGroupH
 	return err
 }
 
-// missingTopics returns an error that names the group's topics that are not among existing.
-func (c *consumer) missingTopics(existing map[string]topicInfo) error {
-	missing := slices.DeleteFunc(slices.Clone(c.group.Topics), func(topic string) bool {
-		_, exists := existing[topic]
-		return exists
-	})
-	if len(missing) == 0 {
-		return nil
-	}
-	return fmt.Errorf("the topics %q are missing: create them, or correct Group.Topics: %w", missing, sarama.ErrUnknownTopicOrPartition)
-}
-
 // connect makes the clients that are not made yet. It reaches no broker, but
 // fails if sarama is set to resolve their names and cannot.
 func (c *consumer) connect() error {
@@ -120,6 +101,7 @@ func (c *consumer) connect() error {
 			return err
 		}
 		c.cluster = &cluster{client: client, group: c.group.Name}
+		c.Cluster = c.cluster
 	}
 	if c.member == nil {
 		member, err := sarama.NewConsumerGroup(c.group.Brokers, c.group.Name, c.group.memberSettings())
@@ -129,7 +111,7 @@ func (c *consumer) connect() error {
 		c.member = member
 		c.errorReader.Go(func() {
 			for err := range member.Errors() {
-				c.report.groupError(err)
+				c.Report.GroupError(err)
 			}
 		})
 	}
@@ -139,7 +121,7 @@ func (c *consumer) connect() error {
 func (c *consumer) close() {
 	if c.member != nil {
 		if err := c.member.Close(); err != nil {
-			c.report.passingError(fmt.Errorf("leaving the group: %w", err))
+			c.Report.PassingError(fmt.Errorf("leaving the group: %w", err))
 		}
 		c.errorReader.Wait()
 	}

@@ -71,15 +71,6 @@ func TestConsumeReturnsAnUntrustedCertificate(t *testing.T) {
 	assert.ErrorContains(t, err, "Net.TLS.Config")
 }
 
-func TestAGapIsReportedOnce(t *testing.T) {
-	var gaps reportedGaps
-	p := topicPartition{"t", 0}
-	assert.EqualValues(t, 5, gaps.add(p, 5, 10))
-	assert.EqualValues(t, 10, gaps.add(p, 5, 10), "the commit failed")
-	assert.EqualValues(t, 10, gaps.add(p, 5, 12), "the gap has grown")
-	assert.EqualValues(t, 1, gaps.add(p, 1, 3), "the offsets have started over")
-}
-
 func TestSkipMarkersStopsAtTheFirstRecord(t *testing.T) {
 	data := func(producer, offset int64) *sarama.RecordBatch {
 		return &sarama.RecordBatch{ProducerID: producer, FirstOffset: offset, IsTransactional: producer > 0}

@@ -3,10 +3,6 @@ package kafka
 import (
 	"errors"
 	"fmt"
-	"net"
-	"regexp"
-	"strconv"
-	"strings"
 
 	"github.com/IBM/sarama"
 )
@@ -29,29 +25,8 @@ type Group struct {
 	Sarama *sarama.Config
 }
 
-var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
-
 func (g Group) validate() error {
-	var errs []error
-	if len(g.Brokers) == 0 {
-		errs = append(errs, errors.New(`Group.Brokers is empty: give at least one "host:port"`))
-	}
-	for i, addr := range g.Brokers {
-		if !isHostPort(addr) { // The text is left out, since a URL may hold a password.
-			errs = append(errs, fmt.Errorf(`Group.Brokers[%d] is not an address: give one "host:port" in each element, with no scheme`, i))
-		}
-	}
-	if strings.TrimSpace(g.Name) == "" {
-		errs = append(errs, errors.New("Group.Name is empty: give the consumer group's id"))
-	}
-	if len(g.Topics) == 0 {
-		errs = append(errs, errors.New("Group.Topics is empty: give at least one topic"))
-	}
-	for _, topic := range g.Topics {
-		if !topicName.MatchString(topic) || topic == "." || topic == ".." {
-			errs = append(errs, fmt.Errorf("Group.Topics has %q: give one name in each element, of 1 to 249 letters, digits, '.', '_' or '-'", topic))
-		}
-	}
+	errs := []error{saramaClient.CheckBrokers(g.Brokers), saramaClient.CheckGroup(g.Name), saramaClient.CheckTopics(g.Topics)}
 	settings := g.settings()
 	if err := settings.Validate(); err != nil {
 		errs = append(errs, fmt.Errorf("Group.Sarama: %w: correct it, starting from sarama.NewConfig()", err))
@@ -59,15 +34,6 @@ func (g Group) validate() error {
 		errs = append(errs, fmt.Errorf("Group.Sarama has Version %s: consumer groups need 0.10.2 or later", settings.Version))
 	}
 	return errors.Join(errs...)
-}
-
-func isHostPort(addr string) bool {
-	host, port, err := net.SplitHostPort(addr)
-	if err != nil || strings.ContainsAny(host, "/@, ") {
-		return false
-	}
-	number, err := strconv.ParseUint(port, 10, 16)
-	return err == nil && number > 0
 }
 
 // settings returns a copy of the user's settings, or the default ones.
@@ -87,7 +53,7 @@ func (g Group) settings() *sarama.Config {
 
 // memberSettings are those of the client that joins the group. Wherever sarama
 // has to choose an offset it takes the oldest, so that it never skips a record.
-// The user's own choices are applied by commitStartingPoints and checkCommits.
+// The user's own choices are applied by the package group.
 func (g Group) memberSettings() *sarama.Config {
 	cfg := g.settings()
 	cfg.Consumer.Offsets.Initial = sarama.OffsetOldest

@@ -12,7 +12,6 @@ import (
 
 	"github.com/onceward/onceward/adapters"
 	"github.com/onceward/onceward/adapters/internal/policy"
-	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/middleware"
 )
 
@@ -41,18 +40,7 @@ func NewBatchHandler(guard *middleware.Guard, handle func(context.Context, []*sa
 func newHandler(guard *middleware.Guard, handle func(context.Context, *sarama.ConsumerMessage) error,
 	handleBatch func(context.Context, []*sarama.ConsumerMessage) error, cfg Config,
 ) (*Handler, error) {
-	if cfg.ID == nil {
-		cfg.ID = DefaultID()
-	}
-	p, err := policy.New(policy.Config[*sarama.ConsumerMessage]{
-		Guard: guard, Handle: handle, HandleBatch: handleBatch, Position: position, Place: place,
-		Original: original, InterruptedIn: interruptedIn,
-		ID: cfg.ID, Fingerprint: cfg.Fingerprint, DeadLetter: cfg.DeadLetter,
-		Concurrency: cfg.Concurrency, MaxPending: cfg.MaxPending, MaxPendingBytes: cfg.MaxPendingBytes, MaxAttempts: cfg.MaxAttempts,
-		MinBackoff: cfg.MinBackoff, MaxBackoff: cfg.MaxBackoff, Grace: cfg.Grace, BreakAfter: cfg.BreakAfter,
-		BatchSize: cfg.BatchSize, BatchBytes: cfg.BatchBytes, BatchWait: cfg.BatchWait,
-		Observer: cfg.Observer, Logger: cfg.Logger,
-	})
+	p, err := recordType.NewPolicy(guard, handle, handleBatch, cfg)
 	if err != nil {
 		return nil, fmt.Errorf("kafka: %w", err)
 	}
@@ -69,16 +57,17 @@ func (h *Handler) Cleanup(sarama.ConsumerGroupSession) error { return nil }
 // partition is taken away, after draining it and committing what finished. Its one
 // error wraps lock.ErrInvalid, and says that the store refuses its settings.
 func (h *Handler) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
-	if err := h.consumeClaim(session, claim); err != nil {
-		return h.refused(err)
-	}
-	return nil
+	return h.named(h.consumeClaim(session, claim))
 }
 
-// refused also logs the error, because sarama drops those of ConsumeClaim by default.
-func (h *Handler) refused(err error) error {
-	h.policy.Logger.Error("onceward: the store refuses its settings, so no record can run", "error", err)
-	return refusalError{fmt.Errorf("kafka: %w", err)}
+// named also logs the store's refusal, because sarama drops the errors of ConsumeClaim by default.
+func (h *Handler) named(err error) error {
+	if err == nil {
+		return nil
+	} else if policy.IsRefusal(err) {
+		h.policy.Logger.Error("onceward: the store refuses its settings, so no record can run", "error", err)
+	}
+	return fmt.Errorf("kafka: %w", err)
 }
 
 // Process settles one record, inside a ConsumeClaim of your own. It blocks, with
@@ -90,20 +79,7 @@ func (h *Handler) Process(ctx context.Context, m *sarama.ConsumerMessage) error 
 	if m == nil {
 		return errors.New("kafka: the record is nil: return from ConsumeClaim when Messages is closed")
 	}
-	work, cancel := ctxutil.Graceful(ctx, h.policy.Grace)
-	defer cancel()
-	job := h.policy.NewJob(m)
-	defer job.Close()
-	for ctx.Err() == nil {
-		step := job.Try(work)
-		if step.Settled() {
-			return nil
-		} else if step.Fatal {
-			return h.refused(step.Err)
-		}
-		ctxutil.Sleep(ctx, step.Delay)
-	}
-	return fmt.Errorf("kafka: %s is not settled: %w", position(m), ctx.Err())
+	return h.named(h.policy.Process(ctx, m, nil))
 }
 
 // Stuck returns the records that could not be settled at once, oldest first.

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+
+	"github.com/onceward/onceward/adapters/internal/group"
 )
 
 const (
@@ -117,11 +119,11 @@ func (in *intake) commitQuietStart() {
 	default:
 	}
 	if in.quietStart >= 0 {
-		in.commitStart(topicPartition{in.claim.Topic(), in.claim.Partition()}, in.quietStart)
+		in.commitStart(group.Partition{Topic: in.claim.Topic(), Index: in.claim.Partition()}, in.quietStart)
 	}
 }
 
-func (in *intake) commitStart(p topicPartition, offset int64) {
+func (in *intake) commitStart(p group.Partition, offset int64) {
 	setOffset(in.session, p, offset, "")
 	in.session.Commit()
 	in.quietStart = -1
@@ -129,7 +131,7 @@ func (in *intake) commitStart(p topicPartition, offset int64) {
 
 func (in *intake) receive(m *sarama.ConsumerMessage) {
 	if in.needsStart {
-		in.commitStart(topicPartition{m.Topic, m.Partition}, m.Offset)
+		in.commitStart(group.Partition{Topic: m.Topic, Index: m.Partition}, m.Offset)
 		in.needsStart = false
 	}
 	in.queue = append(in.queue, m)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/onceward/onceward/adapters/internal/record"
 	"github.com/onceward/onceward/internal/backoff"
 	"github.com/onceward/onceward/internal/ctxutil"
 )
@@ -53,8 +54,8 @@ func (r logReader) span(topic string, partition int32) (s span, err error) {
 }
 
 // recordAt returns nil if there is no record there.
-func (r logReader) recordAt(ctx context.Context, at location) (*sarama.ConsumerMessage, error) {
-	for m, err := range r.records(ctx, span{at.topic, at.partition, at.offset, at.offset + 1}) {
+func (r logReader) recordAt(ctx context.Context, at record.Location) (*sarama.ConsumerMessage, error) {
+	for m, err := range r.records(ctx, span{at.Topic, at.Partition, at.Offset, at.Offset + 1}) {
 		return m, err
 	}
 	return nil, nil

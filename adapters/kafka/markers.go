@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/IBM/sarama"
+
+	"github.com/onceward/onceward/adapters/internal/group"
 )
 
 // A transaction's marker, and an aborted record, has an offset but reaches no
@@ -22,13 +24,13 @@ const (
 // pastMarkers returns those of the commits that can move forward without passing
 // a record, moved. It leaves out any that it cannot check: the member's own
 // fetches meet the same errors, and report them.
-func (c *cluster) pastMarkers(ctx context.Context, commits map[topicPartition]commit) map[topicPartition]commit {
+func (c *cluster) pastMarkers(ctx context.Context, commits map[group.Partition]group.Commit) map[group.Partition]group.Commit {
 	cfg := c.client.Config()
 	if len(commits) == 0 || !cfg.Version.IsAtLeast(sarama.V0_11_0_0) {
 		return nil
 	}
-	moved, _ := request(ctx, func() (map[topicPartition]commit, error) {
-		moved := map[topicPartition]commit{}
+	moved, _ := group.Request(ctx, saramaClient, func() (map[group.Partition]group.Commit, error) {
+		moved := map[group.Partition]group.Commit{}
 		leaders, _ := c.byLeader(slices.Collect(maps.Keys(commits)))
 		for leader, led := range leaders {
 			req := &sarama.FetchRequest{Version: 4, MaxBytes: markerBytesPerBroker, Isolation: cfg.Consumer.IsolationLevel}
@@ -36,7 +38,7 @@ func (c *cluster) pastMarkers(ctx context.Context, commits map[topicPartition]co
 				req.Version, req.SessionEpoch = 10, -1 // This reads zstd, and opens no fetch session.
 			}
 			for _, p := range led {
-				req.AddBlock(p.topic, p.partition, commits[p].offset, markerBytesPerPartition, -1)
+				req.AddBlock(p.Topic, p.Index, commits[p].Offset, markerBytesPerPartition, -1)
 			}
 			reply, err := leader.Fetch(req)
 			if err != nil {
@@ -44,8 +46,8 @@ func (c *cluster) pastMarkers(ctx context.Context, commits map[topicPartition]co
 				continue
 			}
 			for _, p := range led {
-				if next := skipMarkers(reply.GetBlock(p.topic, p.partition), commits[p].offset); next > commits[p].offset {
-					moved[p] = commit{next, commits[p].metadata}
+				if next := skipMarkers(reply.GetBlock(p.Topic, p.Index), commits[p].Offset); next > commits[p].Offset {
+					moved[p] = group.Commit{Offset: next, Metadata: commits[p].Metadata}
 				}
 			}
 		}

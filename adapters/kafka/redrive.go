@@ -12,6 +12,7 @@ import (
 
 	"github.com/onceward/onceward/adapters"
 	"github.com/onceward/onceward/adapters/internal/deadletter"
+	"github.com/onceward/onceward/adapters/internal/record"
 	"github.com/onceward/onceward/internal/ctxutil"
 )
 
@@ -90,7 +91,7 @@ func (t *letterTopic) Messages(ctx context.Context) iter.Seq2[deadletter.Stored,
 					yield(deadletter.Stored{}, err)
 					return
 				}
-				if !yield(deadletter.Stored{Message: neutral(m), Position: position(m), Place: place(m), Time: m.Timestamp}, nil) {
+				if r := view(m); !yield(deadletter.Stored{Message: r.Message, Position: r.Position(), Place: r.Place(), Time: r.Timestamp}, nil) {
 					return
 				}
 			}
@@ -99,8 +100,8 @@ func (t *letterTopic) Messages(ctx context.Context) iter.Seq2[deadletter.Stored,
 }
 
 func (t *letterTopic) Read(ctx context.Context, reference string) (deadletter.Message, error) {
-	at, ok := parseLocation(reference)
-	if !ok || at.topic != t.name {
+	at, ok := record.ParseLocation(reference)
+	if !ok || at.Topic != t.name {
 		return deadletter.Message{}, deadletter.LetterError{Err: errors.New("it is not in this topic: redrive the topic that the letter was first written to")}
 	}
 	m, err := t.recordAt(ctx, at)
@@ -109,14 +110,14 @@ func (t *letterTopic) Read(ctx context.Context, reference string) (deadletter.Me
 	} else if m == nil {
 		return deadletter.Message{}, deadletter.LetterError{Err: errors.New("retention or compaction has deleted it")}
 	}
-	return neutral(m), nil
+	return view(m).Message, nil
 }
 
 // Origin looks the record up if the letter, being of format version 1, does not say
 // what timestamp it had.
 func (t *letterTopic) Origin(ctx context.Context, letter deadletter.Message) (string, error) {
-	origin := deadletter.Origin(letter.Get, defaultIDPrefix)
-	at, ok := parseLocation(deadletter.Position(letter.Get))
+	origin := deadletter.Origin(letter.Get, record.DefaultIDPrefix)
+	at, ok := record.ParseLocation(deadletter.Position(letter.Get))
 	if origin != "" || !ok {
 		return origin, nil
 	}
@@ -129,19 +130,20 @@ func (t *letterTopic) Origin(ctx context.Context, letter deadletter.Message) (st
 	case m == nil || !slices.Equal(m.Value, letter.Value): // It is deleted, or the topic is a new one.
 		return "", nil
 	}
-	return place(original(m)), nil
+	first, _ := view(m).Origin()
+	return first.Place(), nil
 }
 
 func (t *letterTopic) SendBack(ctx context.Context, letter, m deadletter.Message) error {
 	from := deadletter.Position(letter.Get)
-	at, ok := parseLocation(from)
-	if !ok || at.topic == t.name {
+	at, ok := record.ParseLocation(from)
+	if !ok || at.Topic == t.name {
 		return deadletter.LetterError{Err: fmt.Errorf("it comes from %.300q, which is no other Kafka topic: send it back yourself", from)}
 	}
-	_, err := produce(ctx, t.producer, at.topic, at.partition, m)
+	_, err := newProducer(t.producer).SendOne(ctx, record.Record{Location: at, Message: m})
 	for _, refusal := range []error{sarama.ErrUnknownTopicOrPartition, sarama.ErrInvalidPartition, sarama.ErrInvalidTopic, sarama.ErrTopicAuthorizationFailed} {
 		if errors.Is(err, refusal) {
-			return deadletter.LetterError{Err: fmt.Errorf("partition %d of %q must exist, and allow Write: %w", at.partition, at.topic, err)}
+			return deadletter.LetterError{Err: fmt.Errorf("partition %d of %q must exist, and allow Write: %w", at.Partition, at.Topic, err)}
 		}
 	}
 	return err

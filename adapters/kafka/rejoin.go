@@ -10,47 +10,42 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/adapters/internal/group"
+	"github.com/onceward/onceward/adapters/internal/policy"
 	"github.com/onceward/onceward/internal/ctxutil"
 )
 
-const (
-	// shortSession is how long a session must last to show that the consumer works.
-	shortSession = 10 * time.Second
-	// toleratedShortSessions may break down in a row before the backoff starts. An
-	// older sarama does not say why a session ended, and a rebalance that comes
-	// before the claims have started then looks like a breakdown.
-	toleratedShortSessions = 2
-)
-
-var rejoin = backoff.Policy{Min: 250 * time.Millisecond, Max: 10 * time.Second}
+// toleratedShortSessions may break down in a row before the backoff starts. An
+// older sarama does not say why a session ended, and a rebalance that comes
+// before the claims have started then looks like a breakdown.
+const toleratedShortSessions = 2
 
 // keepJoining calls runSession, which runs one session with the handler it is
 // given, until ctx ends. A fatal error ends ctx through the reporter.
-func keepJoining(ctx context.Context, handler sarama.ConsumerGroupHandler, report *reporter, runSession func(sarama.ConsumerGroupHandler) error) {
+func keepJoining(ctx context.Context, handler sarama.ConsumerGroupHandler, report *group.Reporter, runSession func(sarama.ConsumerGroupHandler) error) {
 	for failures := 0; ctx.Err() == nil; {
 		start := time.Now()
-		watcher := &sessionWatcher{ConsumerGroupHandler: handler, report: report, started: map[topicPartition]bool{}}
+		watcher := &sessionWatcher{ConsumerGroupHandler: handler, report: report, started: map[group.Partition]bool{}}
 		err := runSession(watcher)
 		if ctx.Err() != nil {
 			return
 		}
-		if watcher.lasted() >= shortSession {
+		if watcher.lasted() >= group.ShortSession {
 			failures = 0
 		}
 		// After a rebalance, a longer pause would hold up the whole group.
-		pause := rejoin.Min - time.Since(start)
+		pause := group.Rejoin.Min - time.Since(start)
 		if _, misconfigured := errors.AsType[sarama.ConfigurationError](err); misconfigured {
-			report.fail(report.explain(err, "correct that setting in the sarama.Config"))
+			report.FailWith(err, "correct that setting in the sarama.Config")
 		} else if err != nil {
-			report.groupError(err)
-			pause = rejoin.Delay(failures)
+			report.GroupError(err)
+			pause = group.Rejoin.Delay(failures)
 			failures++
 		} else if cause := watcher.breakdown(); cause == nil {
 			failures = 0
 		} else if failures++; failures > toleratedShortSessions {
-			report.shortSessions(cause)
-			pause = rejoin.Delay(failures - toleratedShortSessions)
+			report.ShortSessions(cause)
+			pause = group.Rejoin.Delay(failures - toleratedShortSessions)
 		}
 		ctxutil.Sleep(ctx, pause)
 	}
@@ -60,13 +55,13 @@ func keepJoining(ctx context.Context, handler sarama.ConsumerGroupHandler, repor
 // after a rebalance, and also after a claim has failed.
 type sessionWatcher struct {
 	sarama.ConsumerGroupHandler
-	report *reporter
+	report *group.Reporter
 
 	session sarama.ConsumerGroupSession // nil until Setup
 	setUpAt time.Time
 
 	mu        sync.Mutex // guards the fields below while claims run
-	started   map[topicPartition]bool
+	started   map[group.Partition]bool
 	earlyExit error // of the latest ConsumeClaim that returned while the session was live
 }
 
@@ -77,7 +72,7 @@ func (w *sessionWatcher) Setup(session sarama.ConsumerGroupSession) error {
 
 func (w *sessionWatcher) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
 	err := w.ConsumerGroupHandler.ConsumeClaim(session, claim)
-	p := topicPartition{claim.Topic(), claim.Partition()}
+	p := group.Partition{Topic: claim.Topic(), Index: claim.Partition()}
 	w.mu.Lock()
 	w.started[p] = true
 	if live := session.Context().Err() == nil; live && err != nil {
@@ -86,8 +81,8 @@ func (w *sessionWatcher) ConsumeClaim(session sarama.ConsumerGroupSession, claim
 		w.earlyExit = fmt.Errorf("ConsumeClaim of %s returned early: it must run until Messages is closed or the session ends", p)
 	}
 	w.mu.Unlock()
-	if _, refused := errors.AsType[refusalError](err); refused {
-		w.report.fail(err)
+	if policy.IsRefusal(err) {
+		w.report.Fail(err)
 	}
 	return err
 }
@@ -101,16 +96,16 @@ func (w *sessionWatcher) lasted() time.Duration {
 
 // breakdown says why the session ended, unless it was long or a rebalance ended it.
 func (w *sessionWatcher) breakdown() error {
-	if w.session == nil || w.lasted() >= shortSession {
+	if w.session == nil || w.lasted() >= group.ShortSession {
 		return nil
 	}
 	cause := context.Cause(w.session.Context())
-	if errors.Is(cause, sarama.ErrRebalanceInProgress) || errors.Is(cause, errTopicsChanged) {
+	if errors.Is(cause, sarama.ErrRebalanceInProgress) || errors.Is(cause, group.ErrTopicsChanged) {
 		return nil
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	unstarted := slices.DeleteFunc(claimed(w.session), func(p topicPartition) bool { return w.started[p] })
+	unstarted := slices.DeleteFunc(claimed(w.session), func(p group.Partition) bool { return w.started[p] })
 	switch {
 	case w.earlyExit != nil:
 		return w.earlyExit
@@ -122,9 +117,3 @@ func (w *sessionWatcher) breakdown() error {
 	}
 	return cause
 }
-
-// refusalError tells the store's lock.ErrInvalid from one that a ConsumeClaim of
-// the user's own returns for another reason.
-type refusalError struct{ error }
-
-func (e refusalError) Unwrap() error { return e.error }

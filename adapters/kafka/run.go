@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/IBM/sarama"
+
+	"github.com/onceward/onceward/adapters/internal/group"
 )
 
 // Run consumes the topics with a group that the caller owns, until ctx ends, and
@@ -27,18 +29,18 @@ func Run(ctx context.Context, group sarama.ConsumerGroup, topics []string, handl
 	keepJoining(ctx, handler, report, func(handler sarama.ConsumerGroupHandler) error {
 		return group.Consume(ctx, topics, newestWarner{handler, report})
 	})
-	return report.failure()
+	return report.Failure()
 }
 
 // newestWarner logs each claim that starts at the newest offset.
 type newestWarner struct {
 	sarama.ConsumerGroupHandler
-	report *reporter
+	report *group.Reporter
 }
 
 func (w newestWarner) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
 	if claim.InitialOffset() == sarama.OffsetNewest {
-		w.report.logger.Warn("onceward: a partition has no usable commit and starts at its newest offset, which skips any records it has: "+
+		w.report.Logger.Warn("onceward: a partition has no usable commit and starts at its newest offset, which skips any records it has: "+
 			"use kafka.Consume, or set Consumer.Offsets.Initial to sarama.OffsetOldest",
 			"topic", claim.Topic(), "partition", claim.Partition())
 	}

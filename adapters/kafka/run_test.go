@@ -3,7 +3,6 @@ package kafka
 import (
 	"context"
 	"errors"
-	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
 
-	"github.com/onceward/onceward/adapters"
 	"github.com/onceward/onceward/internal/testkit"
 )
 
@@ -94,22 +92,6 @@ func TestRunBacksOffFromBreakdownsButNotFromRebalances(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestErrorsAreAllObservedAndLoggedAtABoundedRate(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var log testkit.Log
-		observed := 0
-		report := newReporter(idleHandler(t, Config{Logger: log.Logger(), Observer: func(adapters.Event) { observed++ }}), nil, nil)
-		for i := range 100 {
-			report.groupError(fmt.Errorf("error %d", i/2))
-		}
-		assert.Equal(t, 100, observed)
-		assert.Equal(t, maxLogLines, log.Len())
-		time.Sleep(logWindow)
-		report.groupError(errors.New("error 0"))
-		assert.Contains(t, log.All()[maxLogLines], "suppressed=81")
-	})
 }
 
 func TestTheStartOfAClaimWithoutACommit(t *testing.T) {

@@ -10,30 +10,25 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/onceward/onceward/adapters/internal/group"
+	"github.com/onceward/onceward/adapters/internal/policy"
 	"github.com/onceward/onceward/internal/ctxutil"
 )
 
-const (
-	// watchEvery is how often a session looks at its topics and commits.
-	watchEvery = 5 * time.Second
-	// lastLookTimeout bounds the look for transaction markers at a shutdown.
-	lastLookTimeout = 5 * time.Second
-)
-
-// errTopicsChanged ends a session, so that the next one starts on the topics as they are.
-var errTopicsChanged = errors.New("a topic was created, deleted or given more partitions")
+// lastLookTimeout bounds the look for transaction markers at a shutdown.
+const lastLookTimeout = 5 * time.Second
 
 // sessionHandler stands between sarama and the user's handler for one session of
 // Consume. It lets the handler have a partition only once its commit is checked.
 type sessionHandler struct {
 	*consumer
 	handler  sarama.ConsumerGroupHandler
-	topics   map[string]topicInfo // as they were before the join
+	topics   map[string]group.Topic // as they were before the join
 	end      context.CancelCauseFunc
 	stopping func() bool // whether Consume is about to return
 
 	tagged  sarama.ConsumerGroupSession // the handler's session; nil unless its Setup was called
-	checked sync.Map                    // the topicPartitions that Setup checked, until their claims start
+	checked sync.Map                    // the partitions that Setup checked, until their claims start
 	watcher sync.WaitGroup
 }
 
@@ -57,8 +52,10 @@ func (s *sessionHandler) prepare(session sarama.ConsumerGroupSession) error {
 	if err != nil {
 		return err
 	}
-	for p := range states {
-		s.checked.Store(p, true)
+	for p, state := range states {
+		if state.HasRange {
+			s.checked.Store(p, true)
+		}
 	}
 	_, err = s.checkCommits(session, states)
 	return err
@@ -67,30 +64,29 @@ func (s *sessionHandler) prepare(session sarama.ConsumerGroupSession) error {
 // ConsumeClaim reports errors itself. Among the group's errors, one from the
 // handler's own producer could be taken for a fatal one of the group.
 func (s *sessionHandler) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
-	p := topicPartition{claim.Topic(), claim.Partition()}
+	p := group.Partition{Topic: claim.Topic(), Index: claim.Partition()}
 	if _, checked := s.checked.LoadAndDelete(p); !checked || claim.InitialOffset() < 0 {
 		if err := s.checkClaim(session, p, claim.InitialOffset()); err != nil {
-			s.reportIfLive(session, err)
+			s.ReportIfLive(session.Context(), err)
 			return nil // This ends the session.
 		}
 	}
 	err := s.handler.ConsumeClaim(s.tagged, claim)
-	_, refused := errors.AsType[refusalError](err)
-	if err != nil && !refused && !errors.Is(err, session.Context().Err()) {
-		s.report.passingError(fmt.Errorf("ConsumeClaim of %s returned: %w", p, err))
+	if err != nil && !policy.IsRefusal(err) && !errors.Is(err, session.Context().Err()) {
+		s.Report.PassingError(fmt.Errorf("ConsumeClaim of %s returned: %w", p, err))
 	}
 	return nil
 }
 
 // checkClaim is for a partition that sarama has started already: a cooperative
 // rebalance added it without a Setup, or its commit went out of range just after one.
-func (s *sessionHandler) checkClaim(session sarama.ConsumerGroupSession, p topicPartition, startedAt int64) error {
-	states, err := s.readStates(session, []topicPartition{p})
+func (s *sessionHandler) checkClaim(session sarama.ConsumerGroupSession, p group.Partition, startedAt int64) error {
+	states, err := s.readStates(session, []group.Partition{p})
 	if err != nil {
 		return err
 	}
-	state, known := states[p]
-	if !known {
+	state := states[p]
+	if !state.HasRange {
 		return fmt.Errorf("the commit of %s could not be checked, so the consumer joins again", p)
 	}
 	moved, err := s.checkCommits(session, states)
@@ -98,11 +94,11 @@ func (s *sessionHandler) checkClaim(session sarama.ConsumerGroupSession, p topic
 		return err
 	}
 	switch _, wasMoved := moved[p]; {
-	case wasMoved && startedAt > state.oldest:
+	case wasMoved && startedAt > state.Oldest:
 		return fmt.Errorf("%s started at a commit that is not usable, so the consumer joins again", p)
 	case !wasMoved && startedAt < 0:
 		// The commit was beyond the end when sarama looked, and records have arrived since.
-		setOffset(s.tagged, p, state.oldest, "")
+		setOffset(s.tagged, p, state.Oldest, "")
 	}
 	return nil
 }
@@ -113,7 +109,7 @@ func (s *sessionHandler) Cleanup(session sarama.ConsumerGroupSession) error {
 		return nil
 	}
 	if err := s.handler.Cleanup(s.tagged); err != nil {
-		s.report.passingError(fmt.Errorf("the handler's Cleanup returned: %w", err))
+		s.Report.PassingError(fmt.Errorf("the handler's Cleanup returned: %w", err))
 	}
 	if s.stopping() {
 		s.commitPastMarkers(session)
@@ -124,34 +120,28 @@ func (s *sessionHandler) Cleanup(session sarama.ConsumerGroupSession) error {
 // watch ends the session when its topics change. It also marks the transaction
 // markers in front of which a commit has stood still since the last look.
 func (s *sessionHandler) watch(session sarama.ConsumerGroupSession) {
-	var previous map[topicPartition]commit
-	for ctx := session.Context(); ctxutil.Sleep(ctx, watchEvery); {
-		topics, err := s.cluster.topics(ctx, s.group.Topics)
-		if err != nil {
-			s.reportIfLive(session, err)
+	var previous map[group.Partition]group.Commit
+	for ctx := session.Context(); ctxutil.Sleep(ctx, group.WatchEvery); {
+		if err := s.LookAgain(ctx, s.topics); errors.Is(err, group.ErrTopicsChanged) {
+			s.end(err)
+			return
+		} else if err != nil {
+			s.ReportIfLive(session.Context(), err)
 			continue
 		}
-		if !maps.Equal(topics, s.topics) {
-			s.report.logger.Info("onceward: the consumer joins its group again", "topics", s.group.Topics, "cause", errTopicsChanged)
-			s.end(errTopicsChanged)
-			return
-		}
-		if err := s.missingTopics(topics); err != nil {
-			s.report.passingError(err)
-		}
-		commits, err := s.cluster.commits(ctx, claimed(session))
-		s.reportIfLive(session, err)
+		commits, err := s.Commits(ctx, claimed(session))
+		s.ReportIfLive(session.Context(), err)
 		still := maps.Clone(commits)
-		maps.DeleteFunc(still, func(p topicPartition, c commit) bool { return previous[p] != c })
+		maps.DeleteFunc(still, func(p group.Partition, c group.Commit) bool { return previous[p] != c })
 		s.markPastMarkers(ctx, session, still)
 		previous = commits
 	}
 }
 
-func (s *sessionHandler) markPastMarkers(ctx context.Context, session sarama.ConsumerGroupSession, commits map[topicPartition]commit) map[topicPartition]commit {
+func (s *sessionHandler) markPastMarkers(ctx context.Context, session sarama.ConsumerGroupSession, commits map[group.Partition]group.Commit) map[group.Partition]group.Commit {
 	moved := s.cluster.pastMarkers(ctx, commits)
 	for p, commit := range moved {
-		session.MarkOffset(p.topic, p.partition, commit.offset, commit.metadata)
+		session.MarkOffset(p.Topic, p.Index, commit.Offset, commit.Metadata)
 	}
 	return moved
 }
@@ -164,14 +154,7 @@ func (s *sessionHandler) commitPastMarkers(session sarama.ConsumerGroupSession) 
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(session.Context()), lastLookTimeout)
 	defer cancel()
-	if commits, err := s.cluster.commits(ctx, claimed(session)); err == nil {
+	if commits, err := s.Commits(ctx, claimed(session)); err == nil {
 		_ = s.cluster.commit(ctx, session, s.markPastMarkers(ctx, session, commits))
-	}
-}
-
-// reportIfLive reports err, unless it is nil or only says that the session is over.
-func (s *sessionHandler) reportIfLive(session sarama.ConsumerGroupSession, err error) {
-	if err != nil && !errors.Is(err, session.Context().Err()) {
-		s.report.groupError(err)
 	}
 }

@@ -25,7 +25,7 @@ type Handler struct {
 	consumer jetstream.Consumer
 	settings jetstream.ConsumerConfig // as the server has them
 	policy   *policy.Policy[jetstream.Msg]
-	workers  chan struct{} // holds a value for each message or batch that is being claimed or handled
+	workers  policy.Workers
 }
 
 // NewHandler returns a Handler that runs handle once for each id. It reads the
@@ -70,7 +70,7 @@ func newHandler(ctx context.Context, consumer jetstream.Consumer, guard *middlew
 	if err != nil {
 		return nil, fmt.Errorf("nats: %w", err)
 	}
-	h := &Handler{consumer: consumer, policy: p, workers: make(chan struct{}, p.Concurrency)}
+	h := &Handler{consumer: consumer, policy: p, workers: make(policy.Workers, p.Concurrency)}
 	info, err := h.info(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("nats: reading the consumer's settings: %w", err)

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/onceward/onceward/adapters"
+	"github.com/onceward/onceward/adapters/internal/policy"
 	"github.com/onceward/onceward/internal/backoff"
 	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/middleware"
@@ -182,7 +183,7 @@ func (p *puller) take(ctx context.Context, m jetstream.Msg) {
 	}
 	if err := p.settle(ctx, p.work, m, p.try, workerFreed); err == nil {
 		_ = m.Ack() // If it is lost, the message comes again as a duplicate.
-	} else if _, refused := errors.AsType[refusalError](err); refused {
+	} else if policy.IsRefusal(err) {
 		p.refusal.Store(new(err))
 		p.stop()
 	}

@@ -14,11 +14,6 @@ import (
 	"github.com/onceward/onceward/internal/ctxutil"
 )
 
-// refusalError says that the store refuses its settings.
-type refusalError struct{ error }
-
-func (e refusalError) Unwrap() error { return e.error }
-
 // tryFunc makes one try of a job, once a worker is free. It reports false if the
 // Handler has stopped before that.
 type tryFunc func(job *policy.Job[jetstream.Msg], workerFreed func()) (_ policy.Step, tried bool)
@@ -66,48 +61,18 @@ func (h *Handler) settle(ctx, work context.Context, m jetstream.Msg, try tryFunc
 		_ = m.Nak()
 	}
 	if step.Fatal {
-		return refusalError{step.Err}
+		return policy.RefusalError{Err: step.Err}
 	}
 	return fmt.Errorf("%s is not settled: %w", position(m), ctx.Err())
 }
 
 func (h *Handler) tryAlone(ctx, work context.Context) tryFunc {
 	return func(job *policy.Job[jetstream.Msg], workerFreed func()) (policy.Step, bool) {
-		if !h.takeWorker(ctx) {
+		if !h.workers.Take(ctx) {
 			return policy.Step{}, false
 		}
-		return h.try(work, job, workerFreed), true
+		return job.TryOn(work, h.workers, workerFreed), true
 	}
-}
-
-func (h *Handler) takeWorker(ctx context.Context) bool {
-	select {
-	case h.workers <- struct{}{}:
-		if ctx.Err() == nil {
-			return true
-		}
-		<-h.workers
-	case <-ctx.Done():
-	}
-	return false
-}
-
-// try needs a worker, and frees it. It does so early for a mark, if handlers run
-// side by side anyway, and for a dead letter, whose destination may hang.
-func (h *Handler) try(work context.Context, job *policy.Job[jetstream.Msg], workerFreed func()) policy.Step {
-	try := job.Claim(work)
-	if try.Handle() && h.policy.Concurrency > 1 {
-		<-h.workers
-		workerFreed()
-		try.Record()
-		return try.Finish()
-	}
-	givenUp := try.Record()
-	<-h.workers
-	if givenUp {
-		workerFreed()
-	}
-	return try.Finish()
 }
 
 // nakDelay returns what to ask of the server so that it waits for want. On a

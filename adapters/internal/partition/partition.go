@@ -19,6 +19,9 @@ type Record struct {
 	Key []byte
 	// Size is the bytes of its key, value and headers.
 	Size int
+	// Marker says that this is no record for the handler, but an offset that the commit
+	// may pass, such as a transaction's marker.
+	Marker bool
 }
 
 // Config is what an adapter passes to Run.
@@ -80,7 +83,7 @@ type runner[M any] struct {
 // adapter says that the partition is no longer its own. Running handlers then get
 // the policy's Grace before they are cancelled, and Run waits for them.
 //
-// It returns an error, after the same draining, only if the store refuses its settings.
+// Its only error, after the same draining, is a policy.RefusalError.
 func Run[M any](ctx context.Context, cfg Config[M], records <-chan M) error {
 	p := cfg.Policy
 	owned, disown := context.WithCancel(ctx)
@@ -119,10 +122,7 @@ func (r *runner[M]) loop(owned context.Context, records <-chan M) {
 			if !open {
 				return
 			}
-			e := r.window.add(r.Describe(m))
-			if e.job = r.Policy.NewJob(m); r.batching() {
-				e.arrived = time.Now()
-			}
+			r.receive(m)
 		case <-r.batchTimer.C:
 		case p := <-r.progress:
 			r.advance(p)
@@ -130,6 +130,20 @@ func (r *runner[M]) loop(owned context.Context, records <-chan M) {
 			r.window.retry(e)
 		case <-owned.Done():
 		}
+	}
+}
+
+func (r *runner[M]) receive(m M) {
+	record := r.Describe(m)
+	if record.Marker {
+		if r.window.pass(record.Offset) {
+			r.Commit(record.Offset + 1)
+		}
+		return
+	}
+	e := r.window.add(record)
+	if e.job = r.Policy.NewJob(m); r.batching() {
+		e.arrived = time.Now()
 	}
 }
 
@@ -247,7 +261,7 @@ func (r *runner[M]) finish(e *entry[M], step policy.Step) {
 			r.Commit(offset)
 		}
 	case step.Fatal:
-		r.fatal = step.Err
+		r.fatal = policy.RefusalError{Err: step.Err}
 	case e.prev != nil:
 		r.window.setStarted(e, false) // The window readies it when its predecessor settles.
 	case step.AtOnce():

@@ -67,6 +67,19 @@ func (w *window[M]) add(r Record) *entry[M] {
 	return e
 }
 
+// pass takes an offset that needs no handler. It reports whether all before it is settled.
+func (w *window[M]) pass(offset int64) (moved bool) {
+	if len(w.entries) == 0 {
+		return true
+	}
+	if last := w.entries[len(w.entries)-1]; last.settled {
+		last.offset = offset
+	} else {
+		w.entries = append(w.entries, &entry[M]{offset: offset, settled: true})
+	}
+	return false
+}
+
 // setStarted says that the runner has taken e, or has given it back.
 func (w *window[M]) setStarted(e *entry[M], started bool) {
 	if e.started = started; started {

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -32,6 +33,19 @@ type Step struct {
 	// Fatal says that the store refuses its settings. No message can run, and the
 	// adapter is to stop with Err.
 	Fatal bool
+}
+
+// RefusalError has the Err of a Fatal Step. It tells the store's lock.ErrInvalid from one
+// that the user's code returns for another reason.
+type RefusalError struct{ Err error }
+
+func (e RefusalError) Error() string { return e.Err.Error() }
+func (e RefusalError) Unwrap() error { return e.Err }
+
+// IsRefusal reports whether err wraps a RefusalError.
+func IsRefusal(err error) bool {
+	_, refused := errors.AsType[RefusalError](err)
+	return refused
 }
 
 // Settled reports that the message succeeded, was skipped or was dead-lettered.

@@ -1,0 +1,99 @@
+// Package group is what the Kafka adapters do to be a safe member of a consumer group:
+// where a partition starts, what is committed, and which errors are outlasted. It knows
+// no Kafka client.
+package group
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"fmt"
+	"strings"
+)
+
+// Partition names a topic's partition.
+type Partition struct {
+	Topic string
+	Index int32
+}
+
+func (p Partition) String() string { return fmt.Sprintf("%s/%d", p.Topic, p.Index) }
+
+// Compare orders partitions by topic and index.
+func Compare(a, b Partition) int {
+	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Index, b.Index))
+}
+
+// Flatten returns the partitions of a map from topics to indexes.
+func Flatten(byTopic map[string][]int32) (all []Partition) {
+	for topic, indexes := range byTopic {
+		for _, index := range indexes {
+			all = append(all, Partition{topic, index})
+		}
+	}
+	return all
+}
+
+// ByTopic undoes Flatten.
+func ByTopic(partitions []Partition) map[string][]int32 {
+	byTopic := map[string][]int32{}
+	for _, p := range partitions {
+		byTopic[p.Topic] = append(byTopic[p.Topic], p.Index)
+	}
+	return byTopic
+}
+
+// Commit is what a group has stored for a partition.
+type Commit struct {
+	Offset   int64
+	Metadata string
+}
+
+// Topic describes a topic that exists.
+type Topic struct {
+	// ID differs between a topic and its successor of the same name. It is zero before
+	// Kafka 2.8, and if the client may send no request of that version.
+	ID         [16]byte
+	Partitions int32
+}
+
+// Kafka keeps commits by a topic's name. If the topic is deleted and created again, a
+// member goes on at the old offset, and commits past records that it never read. So each
+// commit is tagged with the id of the topic that its session began on, and whoever finds
+// a commit with another topic's tag starts at the oldest record.
+const tagPrefix = "onceward-topic-id:"
+
+// Tag returns the metadata for a commit on the topic.
+func (t Topic) Tag() string {
+	if t.ID == [16]byte{} {
+		return ""
+	}
+	return tagPrefix + base64.RawURLEncoding.EncodeToString(t.ID[:])
+}
+
+// isStale reports whether c is known to be from an earlier topic of t's name.
+func (t Topic) isStale(c Commit) bool {
+	return strings.HasPrefix(c.Metadata, tagPrefix) && t.Tag() != "" && c.Metadata != t.Tag()
+}
+
+// The two ends of a partition, as Kafka's requests name them.
+const (
+	Newest int64 = -1
+	Oldest int64 = -2
+)
+
+// Cluster makes requests through a client. It is safe for concurrent use.
+type Cluster interface {
+	// Topics describes those of the named topics that exist.
+	Topics(ctx context.Context, names []string) (map[string]Topic, error)
+	// Commits returns the group's commits, leaving out the partitions that have none.
+	// There is at least one partition.
+	Commits(ctx context.Context, partitions []Partition) (map[Partition]Commit, error)
+	// Offsets returns the partitions' Oldest or Newest offsets. With readCommitted, Newest
+	// is before any open transaction. With an error, it still returns those that it could read.
+	Offsets(ctx context.Context, partitions []Partition, end int64, readCommitted bool) (map[Partition]int64, error)
+}
+
+// CommitFunc stores commits in one request, which Kafka refuses once the member's
+// generation is over. There is at least one.
+type CommitFunc func(context.Context, map[Partition]Commit) error

@@ -1,0 +1,47 @@
+package record
+
+import "github.com/onceward/onceward/adapters/internal/deadletter"
+
+// Origin returns where a dead letter that is back on its topic was first delivered. For
+// any other record it returns where that is, and false.
+func (r Record) Origin() (_ Location, returned bool) {
+	if len(r.Headers) == 0 {
+		return r.Location, false
+	}
+	at, ok := ParseLocation(deadletter.Origin(r.Get, DefaultIDPrefix))
+	if !ok || at.Topic != r.Topic || at.Timestamp.IsZero() {
+		return r.Location, false
+	}
+	return at, true
+}
+
+// DefaultIDPrefix returns how the default id of the record at a position starts.
+func DefaultIDPrefix(position string) string { return position + "/" }
+
+// original returns m as it was first delivered.
+func (t Type[M]) original(m M) M {
+	if at, returned := t.View(m).Origin(); returned {
+		return t.Move(m, at)
+	}
+	return m
+}
+
+// interruptedIn returns the scope in which a dead letter that is back on its topic
+// had been interrupted, or "".
+func (r Record) interruptedIn() string {
+	scope := deadletter.InterruptedIn(r.Get)
+	if scope == "" {
+		return ""
+	}
+	_, returned := r.Origin()
+	if from, _ := ParseLocation(deadletter.Position(r.Get)); from.Topic != r.Topic && !returned {
+		return ""
+	}
+	return scope
+}
+
+// isLetter reports whether r is a dead letter that is not back on its topic.
+func (r Record) isLetter() bool {
+	from, ok := ParseLocation(deadletter.Position(r.Get))
+	return ok && from.Topic != r.Topic
+}

@@ -1,0 +1,119 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/IBM/sarama"
+
+	"github.com/onceward/onceward/adapters"
+	"github.com/onceward/onceward/adapters/internal/record"
+	"github.com/onceward/onceward/internal/ctxutil"
+	"github.com/onceward/onceward/outbox"
+)
+
+// DeadLetterFunc takes a record that cannot be handled. See [adapters.DeadLetterFunc].
+type DeadLetterFunc = adapters.DeadLetterFunc[*sarama.ConsumerMessage]
+
+// Drop is the DeadLetterFunc that throws the record away.
+func Drop(context.Context, *sarama.ConsumerMessage, adapters.Failure) error { return nil }
+
+// DeadLetterTopic sends records to a topic with their key, value and headers.
+// Headers named Onceward-* give the cause. A record that is too large for that is
+// stored in parts, which Redrive puts together again.
+//
+// Set the producer's RequiredAcks to sarama.WaitForAll, or a broker's failure can
+// lose a dead letter. Do not compact the topic, or a letter replaces those of its key.
+func DeadLetterTopic(producer sarama.SyncProducer, topic string) DeadLetterFunc {
+	return recordType.DeadLetterTopic(newProducer(producer), topic)
+}
+
+// Publisher returns an outbox.Publisher on the producer, or nil for a nil one.
+//
+// Set the producer's RequiredAcks to sarama.WaitForAll, or a broker's failure can lose a
+// message. Keep its default partitioner, or another that goes by the key.
+func Publisher(producer sarama.SyncProducer) outbox.Publisher {
+	if producer == nil {
+		return nil
+	}
+	return newProducer(producer)
+}
+
+func newProducer(producer sarama.SyncProducer) *record.Producer {
+	p := &record.Producer{Package: "kafka", SizeSetting: "Producer.MaxMessageBytes", Classify: classify}
+	if producer != nil {
+		p.Send = func(ctx context.Context, records []record.Record) []record.Receipt {
+			return send(ctx, producer, records)
+		}
+	}
+	return p
+}
+
+var errUnconfirmed = errors.New("the broker gave no confirmation: set Producer.RequiredAcks to sarama.WaitForAll")
+
+func send(ctx context.Context, producer sarama.SyncProducer, records []record.Record) []record.Receipt {
+	messages := make([]*sarama.ProducerMessage, len(records))
+	for i, r := range records {
+		messages[i] = newProducerMessage(r)
+		messages[i].Metadata = i
+	}
+	receipts, err := ctxutil.Await(ctx, func() ([]record.Receipt, error) {
+		receipts := make([]record.Receipt, len(records))
+		if len(records) == 1 {
+			r := &receipts[0]
+			r.Partition, r.Offset, r.Err = producer.SendMessage(messages[0])
+			return receipts, nil
+		}
+		err := producer.SendMessages(messages)
+		failures, itemized := errors.AsType[sarama.ProducerErrors](err)
+		if err != nil && !itemized {
+			return nil, err
+		}
+		for i, m := range messages {
+			receipts[i] = record.Receipt{Partition: m.Partition, Offset: m.Offset}
+		}
+		for _, failure := range failures {
+			receipts[failure.Msg.Metadata.(int)].Err = failure.Err
+		}
+		return receipts, nil
+	})
+	if err != nil {
+		return record.Failed(len(records), err)
+	}
+	for i, r := range receipts {
+		if r.Err == nil && r.Offset < 0 {
+			receipts[i].Err = errUnconfirmed
+		}
+	}
+	return receipts
+}
+
+// newProducerMessage has an offset that only a broker's reply overwrites. A nil key or
+// value stays nil. Only a producer with the manual partitioner looks at the partition.
+func newProducerMessage(r record.Record) *sarama.ProducerMessage {
+	m := &sarama.ProducerMessage{Topic: r.Topic, Partition: r.Partition, Offset: -1}
+	if r.Key != nil {
+		m.Key = sarama.ByteEncoder(r.Key)
+	}
+	if r.Value != nil {
+		m.Value = sarama.ByteEncoder(r.Value)
+	}
+	for _, h := range r.Headers {
+		m.Headers = append(m.Headers, sarama.RecordHeader{Key: []byte(h.Name), Value: h.Value})
+	}
+	return m
+}
+
+func classify(err error) record.Refusal {
+	switch own, _ := errors.AsType[sarama.ConfigurationError](err); {
+	case record.IsAny(err, sarama.ErrMessageSizeTooLarge, sarama.ErrMessageSetSizeTooLarge),
+		strings.Contains(string(own), "Producer.MaxMessageBytes"): // sarama's own refusal has only its text.
+		return record.TooLarge
+	case errors.Is(err, sarama.ErrInvalidRecord):
+		return record.Invalid
+	case record.IsAny(err, sarama.ErrUnknownTopicOrPartition, sarama.ErrInvalidTopic, sarama.ErrTopicAuthorizationFailed):
+		return record.UnusableTopic
+	}
+	return record.NotRefused
+}

@@ -1,0 +1,44 @@
+package kafka
+
+import (
+	"github.com/IBM/sarama"
+
+	"github.com/onceward/onceward/adapters/internal/deadletter"
+	"github.com/onceward/onceward/adapters/internal/partition"
+	"github.com/onceward/onceward/adapters/internal/record"
+)
+
+var recordType = record.Type[*sarama.ConsumerMessage]{View: view, Move: move}
+
+func view(m *sarama.ConsumerMessage) record.Record {
+	r := record.Record{
+		Location: record.Location{Topic: m.Topic, Partition: m.Partition, Offset: m.Offset, Timestamp: m.Timestamp},
+		Message:  deadletter.Message{Key: m.Key, Value: m.Value, Headers: make([]deadletter.Header, 0, len(m.Headers))},
+	}
+	for _, h := range m.Headers {
+		if h != nil {
+			r.Headers = append(r.Headers, deadletter.Header{Name: string(h.Key), Value: h.Value})
+		}
+	}
+	return r
+}
+
+func move(m *sarama.ConsumerMessage, to record.Location) *sarama.ConsumerMessage {
+	moved := *m
+	moved.Partition, moved.Offset, moved.Timestamp = to.Partition, to.Offset, to.Timestamp
+	return &moved
+}
+
+func describe(m *sarama.ConsumerMessage) partition.Record {
+	return partition.Record{Offset: m.Offset, Key: m.Key, Size: size(m)}
+}
+
+func size(m *sarama.ConsumerMessage) int {
+	n := len(m.Key) + len(m.Value)
+	for _, h := range m.Headers {
+		if h != nil {
+			n += len(h.Key) + len(h.Value)
+		}
+	}
+	return n
+}
