@@ -7,11 +7,10 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/onceward/onceward/adapters/internal/group"
 	"github.com/onceward/onceward/adapters/internal/partition"
 	"github.com/onceward/onceward/internal/ctxutil"
 )
-
-const commitEvery = time.Second
 
 // consumeClaim connects a claim and its session to the partition runner.
 func (h *Handler) consumeClaim(session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
@@ -25,7 +24,7 @@ func (h *Handler) consumeClaim(session sarama.ConsumerGroupSession, claim sarama
 	helpers.Go(func() {
 		// With auto-commit off nobody else commits. A session's partitions do it
 		// at the same moment, so that one request serves them all.
-		for ctxutil.Sleep(owned, time.Until(time.Now().Truncate(commitEvery).Add(commitEvery))) {
+		for ctxutil.Sleep(owned, time.Until(time.Now().Truncate(group.CommitEvery).Add(group.CommitEvery))) {
 			session.Commit()
 		}
 	})

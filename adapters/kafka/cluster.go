@@ -10,6 +10,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/onceward/onceward/adapters/internal/group"
+	"github.com/onceward/onceward/internal/ctxutil"
 )
 
 // claimed returns the partitions that the session has now, in order.
@@ -25,6 +26,12 @@ type cluster struct {
 	group  string
 }
 
+// request tries fn a few times. If ctx ends first, fn goes on alone until sarama's
+// network timeouts end it.
+func request[T any](ctx context.Context, fn func() (T, error)) (T, error) {
+	return group.Retry(ctx, saramaClient, func() (T, error) { return ctxutil.Await(ctx, fn) })
+}
+
 // disconnect closes the connection on which err happened, so that the next
 // request opens a new one.
 func disconnect(broker *sarama.Broker, err error) error {
@@ -34,7 +41,7 @@ func disconnect(broker *sarama.Broker, err error) error {
 
 // Topics implements group.Cluster.
 func (c *cluster) Topics(ctx context.Context, names []string) (map[string]group.Topic, error) {
-	return group.Request(ctx, saramaClient, func() (map[string]group.Topic, error) {
+	return request(ctx, func() (map[string]group.Topic, error) {
 		// This finds the live brokers and the leaders, but keeps topic ids and the causes
 		// of some errors to itself. The request below meets the same errors.
 		refreshErr := c.client.RefreshMetadata(names...)
@@ -67,7 +74,7 @@ func (c *cluster) Topics(ctx context.Context, names []string) (map[string]group.
 // askCoordinator calls fn with the group's coordinator, and looks that up again
 // after an error.
 func askCoordinator[T any](ctx context.Context, c *cluster, fn func(*sarama.Broker) (T, error)) (T, error) {
-	return group.Request(ctx, saramaClient, func() (result T, err error) {
+	return request(ctx, func() (result T, err error) {
 		broker, err := c.client.Coordinator(c.group)
 		if err != nil {
 			return result, fmt.Errorf("finding the coordinator of group %q: %w", c.group, err)
@@ -152,7 +159,7 @@ func (c *cluster) byLeader(partitions []group.Partition) (leaders map[*sarama.Br
 
 // Offsets implements group.Cluster.
 func (c *cluster) Offsets(ctx context.Context, partitions []group.Partition, which int64, readCommitted bool) (map[group.Partition]int64, error) {
-	return group.Request(ctx, saramaClient, func() (map[group.Partition]int64, error) {
+	return request(ctx, func() (map[group.Partition]int64, error) {
 		offsets := map[group.Partition]int64{}
 		leaders, lastErr := c.byLeader(partitions)
 		for leader, led := range leaders {

@@ -29,7 +29,7 @@ func (c *cluster) pastMarkers(ctx context.Context, commits map[group.Partition]g
 	if len(commits) == 0 || !cfg.Version.IsAtLeast(sarama.V0_11_0_0) {
 		return nil
 	}
-	moved, _ := group.Request(ctx, saramaClient, func() (map[group.Partition]group.Commit, error) {
+	moved, _ := request(ctx, func() (map[group.Partition]group.Commit, error) {
 		moved := map[group.Partition]group.Commit{}
 		leaders, _ := c.byLeader(slices.Collect(maps.Keys(commits)))
 		for leader, led := range leaders {

@@ -54,11 +54,10 @@ const (
 	requestPause = 250 * time.Millisecond
 )
 
-// Request tries fn a few times, and returns its last result. If ctx ends first, fn
-// goes on alone until the client's network timeouts end it.
-func Request[T any](ctx context.Context, c *Client, fn func() (T, error)) (T, error) {
+// Retry tries a request a few times, and returns its last result.
+func Retry[T any](ctx context.Context, c *Client, fn func() (T, error)) (T, error) {
 	for try := 1; ; try++ {
-		result, err := ctxutil.Await(ctx, fn)
+		result, err := fn()
 		if err == nil || try == requestTries || c.remedyFor(err) != "" || !ctxutil.Sleep(ctx, requestPause) {
 			return result, err
 		}

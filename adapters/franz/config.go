@@ -1,0 +1,57 @@
+package franz
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/onceward/onceward/adapters"
+	"github.com/onceward/onceward/adapters/internal/ids"
+)
+
+// These names are those of the package [github.com/onceward/onceward/adapters/kafka],
+// which describes them. A record has the same id in both.
+type (
+	// Config sets up a Handler. The zero value works. [adapters.KafkaConfig] describes its fields.
+	Config = adapters.KafkaConfig[*kgo.Record]
+	// IDFunc returns a record's id.
+	IDFunc = adapters.IDFunc[*kgo.Record]
+	// DeadLetterFunc takes a record that cannot be handled.
+	DeadLetterFunc = adapters.DeadLetterFunc[*kgo.Record]
+)
+
+// DefaultID is the record's place in its topic, or its id in an outbox.
+func DefaultID() IDFunc { return recordType.DefaultID() }
+
+// Header reads the id from a header, whose name is case-sensitive.
+func Header(name string) IDFunc { return recordType.Header(name) }
+
+// HeaderAnyCase is Header for a name in any letter case.
+func HeaderAnyCase(name string) IDFunc { return recordType.HeaderAnyCase(name) }
+
+// CloudEvent makes the id of a CloudEvent's source and id.
+func CloudEvent() IDFunc { return recordType.CloudEvent() }
+
+// JSONField reads the id from a JSON value, at a path such as "event.id".
+func JSONField(path string) IDFunc { return recordType.JSONField(path) }
+
+// ContentHash makes the id a hash of the key and the value.
+func ContentHash() IDFunc { return recordType.ContentHash() }
+
+// Topic is the record's topic, as a part for Join.
+func Topic() IDFunc { return recordType.Topic() }
+
+// Join makes one id of several parts, each of which is required.
+func Join(parts ...IDFunc) IDFunc { return ids.Join(parts) }
+
+// FirstOf takes the id from the first source that has one.
+func FirstOf(sources ...IDFunc) IDFunc { return ids.FirstOf(sources) }
+
+// Payload returns a record's value, for Config.Fingerprint.
+func Payload(r *kgo.Record) []byte { return r.Value }
+
+// CanonicalJSON is Payload for JSON that may be written in several ways.
+func CanonicalJSON(r *kgo.Record) []byte { return ids.CanonicalJSON(r.Value) }
+
+// Drop is the DeadLetterFunc that throws the record away.
+func Drop(context.Context, *kgo.Record, adapters.Failure) error { return nil }

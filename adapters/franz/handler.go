@@ -1,0 +1,42 @@
+// Package franz runs a guarded handler on a consumer group of franz-go. An offset is
+// committed only when every record below it has succeeded, here or elsewhere, or has been
+// dead-lettered.
+package franz
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/onceward/onceward/adapters"
+	"github.com/onceward/onceward/adapters/internal/policy"
+	"github.com/onceward/onceward/middleware"
+)
+
+// Handler settles the records of a consumer group. It is safe for concurrent use.
+type Handler struct {
+	policy *policy.Policy[*kgo.Record]
+}
+
+// NewHandler returns a Handler that runs handle once for each id. An error from
+// handle, or a panic, is retried in place. See middleware.Permanent and Later.
+func NewHandler(guard *middleware.Guard, handle func(context.Context, *kgo.Record) error, cfg Config) (*Handler, error) {
+	return newHandler(recordType.NewPolicy(guard, handle, nil, cfg))
+}
+
+// NewBatchHandler is NewHandler for a function that takes several records of one
+// partition, in order. To name those that have failed, return a middleware.BatchError.
+func NewBatchHandler(guard *middleware.Guard, handle func(context.Context, []*kgo.Record) error, cfg Config) (*Handler, error) {
+	return newHandler(recordType.NewPolicy(guard, nil, handle, cfg))
+}
+
+func newHandler(p *policy.Policy[*kgo.Record], err error) (*Handler, error) {
+	if err != nil {
+		return nil, fmt.Errorf("franz: %w", err)
+	}
+	return &Handler{policy: p}, nil
+}
+
+// Stuck returns the records that could not be settled at once, oldest first.
+func (h *Handler) Stuck() []adapters.Stuck { return h.policy.Stuck() }

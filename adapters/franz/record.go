@@ -1,0 +1,36 @@
+package franz
+
+import (
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/onceward/onceward/adapters/internal/deadletter"
+	"github.com/onceward/onceward/adapters/internal/partition"
+	"github.com/onceward/onceward/adapters/internal/record"
+)
+
+var recordType = record.Type[*kgo.Record]{View: view, Move: move}
+
+func view(r *kgo.Record) record.Record {
+	headers := make([]deadletter.Header, len(r.Headers))
+	for i, h := range r.Headers {
+		headers[i] = deadletter.Header{Name: h.Key, Value: h.Value}
+	}
+	return record.Record{
+		Location: record.Location{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, Timestamp: r.Timestamp},
+		Message:  deadletter.Message{Key: r.Key, Value: r.Value, Headers: headers},
+	}
+}
+
+func move(r *kgo.Record, to record.Location) *kgo.Record {
+	moved := *r
+	moved.Partition, moved.Offset, moved.Timestamp = to.Partition, to.Offset, to.Timestamp
+	return &moved
+}
+
+func describe(r *kgo.Record) partition.Record {
+	size := len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		size += len(h.Key) + len(h.Value)
+	}
+	return partition.Record{Offset: r.Offset, Key: r.Key, Size: size, Marker: r.Attrs.IsControl()}
+}
