@@ -53,6 +53,8 @@ func (g *Guard) DoBatch(ctx context.Context, ids []string, fn func(ctx context.C
 	for i, id := range ids {
 		members[i].ID = id
 	}
+	ctx, endSpan := g.traceBatch(ctx, members)
+	defer endSpan()
 	batch := g.claimer().ClaimBatch(ctx, members, options)
 	defer batch.Close()
 

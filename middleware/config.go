@@ -41,6 +41,9 @@ type Config struct {
 	// Observer, if set, is told what happens. It is called concurrently and
 	// must not block.
 	Observer func(Event)
+	// Tracer, if set, makes a span for each call, and for each try of an adapter on this
+	// guard. See package tracing.
+	Tracer Tracer
 	// Logger gets takeovers, lost leases and failed writes. Default slog.Default().
 	Logger *slog.Logger
 }

@@ -27,7 +27,7 @@ func New(store dedup.Store, cfg Config) (*Guard, error) {
 	}
 	return (*Guard)(claim.New(store, claim.Config{
 		Scope: cfg.Scope, Holder: cfg.Holder, Lease: cfg.Lease, StoreTimeout: cfg.StoreTimeout, MarkTimeout: cfg.MarkTimeout,
-		Defaults: cfg.options(), Observer: cfg.observer(), Logger: cfg.Logger,
+		Defaults: cfg.options(), Observer: cfg.observer(), Tracer: cfg.Tracer, Logger: cfg.Logger,
 	})), nil
 }
 
@@ -51,8 +51,8 @@ func (g *Guard) Do(ctx context.Context, id string, fn func(context.Context) erro
 	return outcome, err
 }
 
-// do is the life of one message. With Duplicate it returns what the success kept.
-func (g *Guard) do(ctx context.Context, id string, opts []Option, fn func(context.Context, *claim.Run) error) (Outcome, dedup.Kept, error) {
+// run is the life of one message. With Duplicate it returns what the success kept.
+func (g *Guard) run(ctx context.Context, id string, opts []Option, fn func(context.Context, *claim.Run) error) (Outcome, dedup.Kept, error) {
 	// Check processed, take the lock, check again.
 	run, kept, err := g.claimer().Claim(ctx, id, g.options(opts))
 	if err != nil {

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
-	"strconv"
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/claim"
@@ -29,13 +28,7 @@ const (
 )
 
 // String returns "not_run", "failed", "handled", "duplicate" or "unrecorded".
-func (o Outcome) String() string {
-	names := [...]string{"not_run", "failed", "handled", "duplicate", "unrecorded"}
-	if o < 0 || int(o) >= len(names) {
-		return "Outcome(" + strconv.Itoa(int(o)) + ")"
-	}
-	return names[o]
-}
+func (o Outcome) String() string { return claim.Outcome(o).String() }
 
 // Attempt tells a handler about the earlier runs of its message.
 type Attempt struct {
@@ -77,6 +70,18 @@ func (a Attempt) Key(purpose string) string {
 // handler it returns the zero Attempt. In a batch use AttemptAt: here only Scope is
 // sure to be set, and Interrupted if it is for any member.
 func AttemptFrom(ctx context.Context) Attempt { return newAttempt(claim.AttemptFrom(ctx)) }
+
+// ContextWithAttempt is for a test that calls a handler without a guard. AttemptFrom
+// returns the attempt from the new context. For a batch's handler, pass one for each
+// index that AttemptAt is to find.
+func ContextWithAttempt(ctx context.Context, attempts ...Attempt) context.Context {
+	chosen := make(claim.ChosenAttempts, len(attempts))
+	for i, a := range attempts {
+		chosen[i].Key = dedup.Key{Scope: a.Scope, ID: a.ID}
+		chosen[i].History = dedup.History{Attempts: a.Number, Interrupted: a.Interrupted, Failures: a.Failures, Takeovers: a.Takeovers}
+	}
+	return chosen.Bind(ctx)
+}
 
 func newAttempt(key dedup.Key, h dedup.History) Attempt {
 	return Attempt{Scope: key.Scope, ID: key.ID, Number: h.Attempts, Interrupted: h.Interrupted, Failures: h.Failures, Takeovers: h.Takeovers}

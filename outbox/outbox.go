@@ -14,6 +14,7 @@ import (
 	"github.com/onceward/onceward/internal/outboxcore"
 	"github.com/onceward/onceward/internal/sqldb"
 	"github.com/onceward/onceward/lock"
+	"github.com/onceward/onceward/middleware"
 )
 
 // Config sets up a Box. The zero value works.
@@ -35,6 +36,9 @@ type Config struct {
 	RetryEvery time.Duration
 	// Observer, if set, is told of each statement. It must not block.
 	Observer func(lock.BackendEvent)
+	// Tracer, if set, makes Add put the trace of its context in each message's headers.
+	// See package tracing.
+	Tracer middleware.Tracer
 	// Logger gets outages and refused rows. Default slog.Default().
 	Logger *slog.Logger
 }

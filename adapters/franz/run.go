@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/onceward/onceward/adapters/internal/group"
+	"github.com/onceward/onceward/internal/trace"
 )
 
 // Run makes a client with the options, joins its group and consumes until ctx ends. It then
@@ -38,7 +39,7 @@ func (h *Handler) Run(ctx context.Context, opts ...kgo.Opt) error {
 	if err != nil {
 		return fmt.Errorf("franz: %w", err)
 	}
-	ctx, stop := context.WithCancel(ctx)
+	ctx, stop := context.WithCancel(trace.WithGroup(ctx, settings.group))
 	defer stop()
 	consumer := &group.Consumer{
 		Report:          &group.Reporter{Client: franzClient, Topics: settings.topics, Logger: h.policy.Logger, Observe: h.policy.Observe, Stop: stop},

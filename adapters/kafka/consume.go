@@ -11,6 +11,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/onceward/onceward/adapters/internal/group"
+	"github.com/onceward/onceward/internal/trace"
 )
 
 // Consume joins the group and runs handler until ctx ends. It then waits for the
@@ -35,7 +36,7 @@ func Consume(ctx context.Context, group Group, handler sarama.ConsumerGroupHandl
 		return fmt.Errorf("kafka: %w", err)
 	}
 	group.Topics = slices.Compact(slices.Sorted(slices.Values(group.Topics)))
-	ctx, stop := context.WithCancel(ctx)
+	ctx, stop := context.WithCancel(trace.WithGroup(ctx, group.Name))
 	defer stop()
 	c := newConsumer(group, handler, stop)
 	c.run(ctx, handler)

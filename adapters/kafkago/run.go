@@ -9,6 +9,7 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/adapters/internal/group"
+	"github.com/onceward/onceward/internal/trace"
 )
 
 var kafkaGoClient = &group.Client{
@@ -53,7 +54,7 @@ func (h *Handler) Run(ctx context.Context, cfg kafka.ConsumerGroupConfig) error 
 		return fmt.Errorf("kafkago: correct the ConsumerGroupConfig: %w", err)
 	}
 	cfg.Topics = slices.Compact(slices.Sorted(slices.Values(cfg.Topics)))
-	ctx, stop := context.WithCancel(ctx)
+	ctx, stop := context.WithCancel(trace.WithGroup(ctx, cfg.ID))
 	defer stop()
 	consumer := &group.Consumer{
 		Report: &group.Reporter{Client: kafkaGoClient, Topics: cfg.Topics, Logger: h.policy.Logger, Observe: h.policy.Observe, Stop: stop},

@@ -11,6 +11,7 @@ import (
 
 	"github.com/onceward/onceward/internal/claim"
 	"github.com/onceward/onceward/middleware"
+	"github.com/onceward/onceward/internal/trace"
 )
 
 // message is what user code gets. An Ack from any copy settles all copies, so a
@@ -84,5 +85,20 @@ func withAckOverrides(handle func(context.Context, []jetstream.Msg) error) func(
 			return nil
 		}
 		return failed
+	}
+}
+
+// describe says where a message is from, for its span.
+func describe(m jetstream.Msg) trace.Message {
+	meta, _ := m.Metadata() // settle has checked it.
+	return trace.Message{
+		System: trace.NATS, Destination: meta.Stream, Group: meta.Consumer, Subject: m.Subject(), Sequence: meta.Sequence.Stream,
+		Headers: func(yield func(name, value string) bool) {
+			for name := range m.Headers() {
+				if !yield(name, m.Headers().Get(name)) {
+					return
+				}
+			}
+		},
 	}
 }

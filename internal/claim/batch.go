@@ -159,7 +159,7 @@ func (b *Batch) Close() {
 	}
 	b.closed = true
 	if b.running {
-		b.Finish(errPanicked)
+		b.Finish(ErrPanicked)
 		b.Fail(nil)
 	}
 	b.closeTx()

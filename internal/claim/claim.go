@@ -22,6 +22,7 @@ import (
 	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/keyqueue"
 	"github.com/onceward/onceward/lock"
+	"github.com/onceward/onceward/internal/trace"
 )
 
 // Config is middleware.Config with its defaults filled in.
@@ -31,6 +32,7 @@ type Config struct {
 	// Defaults are the options that a caller starts from.
 	Defaults Options
 	Observer func(Event)
+	Tracer   trace.Tracer
 	Logger   *slog.Logger
 }
 
@@ -83,6 +85,9 @@ func New(store dedup.Store, cfg Config) *Claimer { return &Claimer{store: store,
 
 // Scope returns Config.Scope.
 func (c *Claimer) Scope() string { return c.cfg.Scope }
+
+// Tracer returns Config.Tracer, which may be nil.
+func (c *Claimer) Tracer() trace.Tracer { return c.cfg.Tracer }
 
 // Defaults returns Config.Defaults.
 func (c *Claimer) Defaults() Options { return c.cfg.Defaults }

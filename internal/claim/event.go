@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/text"
+	"github.com/onceward/onceward/internal/trace"
+	"strconv"
 )
 
 // Outcome has the values of middleware.Outcome, which documents them.
@@ -19,6 +21,23 @@ const (
 	Duplicate
 	Unrecorded
 )
+
+func (o Outcome) String() string {
+	names := [...]string{"not_run", "failed", "handled", "duplicate", "unrecorded"}
+	if o < 0 || int(o) >= len(names) {
+		return "Outcome(" + strconv.Itoa(int(o)) + ")"
+	}
+	return names[o]
+}
+
+// TraceResult says how a member of a closed batch has ended.
+func (m *Member) TraceResult() trace.Result {
+	result := trace.Result{ID: m.ID, Outcome: m.Outcome.String(), Err: m.Err}
+	if m.Outcome != NotRun && m.Outcome != Duplicate {
+		result.Attempt, result.Interrupted = m.History.Attempts, m.History.Interrupted
+	}
+	return result
+}
 
 // EventKind has the values of middleware.EventKind, which documents them.
 type EventKind int

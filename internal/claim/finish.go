@@ -114,15 +114,15 @@ func newRelease(claim dedup.Claim, history dedup.History, backoff time.Duration)
 	return dedup.Release{Claim: claim, History: history, Backoff: backoff}
 }
 
-// errPanicked stands in the record for a panic whose value Close cannot see.
-var errPanicked = Uncertain(errors.New("the handler panicked"))
+// ErrPanicked stands in the record for a panic whose value Close cannot see.
+var ErrPanicked = Uncertain(errors.New("the handler panicked"))
 
 // Close is deferred by an owner that lets panics pass. If the handler has not
 // returned, it ends the run as a failure.
 func (r *Run) Close() {
 	defer r.leave()
 	if r.running {
-		r.Release(r.Judge(errPanicked).History, 0)
+		r.Release(r.Judge(ErrPanicked).History, 0)
 	}
 }
 

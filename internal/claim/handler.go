@@ -77,3 +77,31 @@ func AttemptAt(ctx context.Context, index int) (dedup.Key, dedup.History) {
 	}
 	return dedup.Key{}, dedup.History{}
 }
+
+// ChosenAttempts stands in for a Run or a Batch in a user's test.
+type ChosenAttempts []struct {
+	Key     dedup.Key
+	History dedup.History
+}
+
+// Bind returns ctx as a handler's.
+func (c ChosenAttempts) Bind(ctx context.Context) context.Context {
+	return context.WithValue(ctx, ownerKey{}, c)
+}
+
+func (c ChosenAttempts) attempt() (key dedup.Key, history dedup.History) {
+	if len(c) == 1 {
+		return c.attemptAt(0)
+	}
+	for _, member := range c {
+		key.Scope, history.Interrupted = member.Key.Scope, history.Interrupted || member.History.Interrupted
+	}
+	return key, history
+}
+
+func (c ChosenAttempts) attemptAt(index int) (dedup.Key, dedup.History) {
+	if index < 0 || index >= len(c) {
+		return dedup.Key{}, dedup.History{}
+	}
+	return c[index].Key, c[index].History
+}

@@ -64,9 +64,10 @@ func Add(ctx context.Context, b *Box, tx Transaction, messages []Message) error 
 		return refuse(errors.New("the transaction is nil: pass the one that makes the change, such as sqlstore.Tx's"))
 	}
 	rows, sizes := make(sqldb.Rows, len(messages)), make([]int, len(messages))
+	trace := b.traceHeaders(ctx)
 	for i, m := range messages {
 		var err error
-		if rows[i], sizes[i], err = b.encode(m); err != nil {
+		if rows[i], sizes[i], err = b.encodeTraced(m, trace); err != nil {
 			return refuse(fmt.Errorf("message %d of %d: %w", i+1, len(messages), err))
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/onceward/onceward/internal/sqldb"
 	"github.com/onceward/onceward/lock"
 	tables "github.com/onceward/onceward/outbox/schema"
+	"github.com/onceward/onceward/internal/trace"
 )
 
 //go:embed statements.sql
@@ -30,6 +31,7 @@ type Config struct {
 	Lease           time.Duration
 	RetryEvery      time.Duration
 	Observer        func(lock.BackendEvent)
+	Tracer trace.Tracer
 	Logger          *slog.Logger
 }
 

@@ -30,6 +30,7 @@ type BatchTry[M any] struct {
 	running []int        // the jobs for the handler
 	started bool
 	err     error // the handler's
+	lazySpan
 }
 
 // ClaimBatch begins a try. ctx is the handler's. predecessors, if not nil, has for each
@@ -55,6 +56,7 @@ func (p *Policy[M]) ClaimBatch(ctx context.Context, jobs []*Job[M], predecessors
 	for i, j := range jobs {
 		members[i] = claim.Member{ID: j.id, Fingerprint: j.fingerprint, Interrupted: j.interrupted}
 	}
+	t.lazySpan = p.newSpan()
 	t.batch = p.claimer.ClaimBatch(ctx, members, p.options)
 
 	var unused []int
@@ -149,7 +151,7 @@ func (t *BatchTry[M]) Handle() (succeeded bool) {
 	if err != nil {
 		return false
 	}
-	t.started = true
+	t.started, ctx = true, t.inSpan(ctx)
 	t.policy.prober.recovered()
 	t.err = watchSlow(func() error { return t.policy.HandleBatch(ctx, messages) }, func() {
 		for _, i := range t.running {
@@ -252,5 +254,6 @@ func (t *BatchTry[M]) Finish() []Step {
 			j.list(j.id, t.steps[i])
 		}
 	}
+	t.endSpan()
 	return t.steps
 }

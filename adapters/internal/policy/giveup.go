@@ -57,7 +57,7 @@ func (t *Try[M]) giveUp() {
 
 func (t *Try[M]) sendDeadLetter(history dedup.History) error {
 	p, m := t.job.policy, t.job.Msg
-	ctx, cancel := context.WithTimeout(t.ctx, deadLetterTimeout)
+	ctx, cancel := context.WithTimeout(t.inSpan(t.ctx), deadLetterTimeout)
 	defer cancel()
 	failure := adapters.Failure{
 		Scope: p.claimer.Scope(), Position: p.Position(m), ID: t.id,
@@ -65,7 +65,7 @@ func (t *Try[M]) sendDeadLetter(history dedup.History) error {
 	}
 	err := claim.Protect(func() error { return p.DeadLetter(ctx, m, failure) })
 	t.job.observe(t.id, adapters.EventDeadLetter, "", err)
-	if err == nil {
+	if t.deadLettered = err == nil; t.deadLettered {
 		p.stuck.logDeadLetter(failure)
 	}
 	return err

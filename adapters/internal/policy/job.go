@@ -79,6 +79,7 @@ type Job[M any] struct {
 	wasBatched bool  // it has run in a batch
 
 	listed string // its position, once it is listed as stuck
+	tracedReason adapters.Reason // why it was not settled in its latest span
 }
 
 // NewJob reads the message's id and fingerprint.

@@ -17,6 +17,7 @@ import (
 	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/claim"
 	"github.com/onceward/onceward/middleware"
+	"github.com/onceward/onceward/internal/trace"
 )
 
 // Config is what an adapter knows. The adapters document the user's part.
@@ -34,6 +35,8 @@ type Config[M any] struct {
 	// InterruptedIn, if set, returns the scope in which such a letter had been
 	// interrupted, or "". Its record may have expired since.
 	InterruptedIn func(M) string
+	// Describe, if set, says where a message is from, for its span.
+	Describe func(M) trace.Message
 
 	ID          func(M) (string, error)
 	Fingerprint func(M) []byte

@@ -7,6 +7,7 @@ import (
 
 	"github.com/onceward/onceward/adapters"
 	"github.com/onceward/onceward/internal/claim"
+	"github.com/onceward/onceward/dedup"
 )
 
 // Try is one try of a Job. Its stages are Job.Claim, Handle, Record and Finish, in
@@ -26,11 +27,17 @@ type Try[M any] struct {
 	abandoned bool
 	probe     bool // it is the one try that an open breaker lets through
 	step      Step
+
+	// These are for its span.
+	lazySpan
+	history dedup.History // as acquired
+	outcome claim.Outcome // the handler's
+	deadLettered bool
 }
 
 // Claim begins a try. ctx is the handler's.
 func (j *Job[M]) Claim(ctx context.Context) *Try[M] {
-	t, p := &Try[M]{job: j, ctx: ctx, id: j.id}, j.policy
+	t, p := &Try[M]{job: j, ctx: ctx, id: j.id, lazySpan: j.policy.newSpan()}, j.policy
 	if j.idErr != nil {
 		t.useStandInID(j.idErr)
 	}
@@ -103,6 +110,7 @@ func (t *Try[M]) Handle() (succeeded bool) {
 		return false
 	}
 	t.started, t.job.unsent = true, nil
+	t.history, t.outcome, ctx = t.run.History(), claim.Failed, t.inSpan(ctx)
 	t.job.policy.prober.recovered()
 	t.err = watchSlow(func() error { return t.job.policy.Handle(ctx, t.job.Msg) }, func() {
 		t.job.list(t.id, Step{Reason: adapters.Slow})
@@ -121,7 +129,7 @@ func (t *Try[M]) Record() (givenUp bool) {
 		return t.run != nil
 	}
 	if t.err == nil {
-		if _, t.err = t.run.Succeed(); t.err == nil {
+		if t.outcome, t.err = t.run.Succeed(); t.err == nil {
 			t.run = nil
 			p.breakerSawSuccess()
 			return false
@@ -150,6 +158,7 @@ func (t *Try[M]) Finish() Step {
 	if t.run != nil {
 		t.giveUp()
 	}
+	t.endSpan()
 	if t.step.Settled() {
 		t.job.settled()
 	} else if t.ctx.Err() == nil && !t.abandoned {

@@ -12,6 +12,7 @@ import (
 	"github.com/onceward/onceward/adapters/internal/deadletter"
 	"github.com/onceward/onceward/adapters/internal/policy"
 	"github.com/onceward/onceward/middleware"
+	"github.com/onceward/onceward/internal/trace"
 )
 
 // Location is where a record is.
@@ -62,6 +63,19 @@ type Record struct {
 	deadletter.Message
 }
 
+func (r Record) describe() trace.Message {
+	return trace.Message{
+		System: trace.Kafka, Destination: r.Topic, Partition: r.Partition, Offset: r.Offset,
+		Headers: func(yield func(name, value string) bool) {
+			for _, h := range r.Headers {
+				if !yield(h.Name, string(h.Value)) {
+					return
+				}
+			}
+		},
+	}
+}
+
 // Type connects M, a client's record, to this package.
 type Type[M any] struct {
 	// View returns a Record that shares m's bytes.
@@ -82,6 +96,7 @@ func (t Type[M]) NewPolicy(guard *middleware.Guard, handle func(context.Context,
 		Position:      func(m M) string { return t.View(m).Position() },
 		Place:         func(m M) string { return t.View(m).Place() },
 		Original:      t.original,
+		Describe: func(m M) trace.Message { return t.View(m).describe() },
 		InterruptedIn: func(m M) string { return t.View(m).interruptedIn() },
 		ID:            cfg.ID, Fingerprint: cfg.Fingerprint, DeadLetter: cfg.DeadLetter,
 		Concurrency: cfg.Concurrency, MaxPending: cfg.MaxPending, MaxPendingBytes: cfg.MaxPendingBytes, MaxAttempts: cfg.MaxAttempts,

@@ -1,0 +1,85 @@
+// Package trace is the hooks through which the guard, the adapters and the outbox make
+// spans. Package tracing implements them, so that only its users compile OpenTelemetry.
+package trace
+
+import (
+	"context"
+	"iter"
+	"time"
+)
+
+// Tracer is published as middleware.Tracer.
+type Tracer interface {
+	// Start begins the span of one try.
+	Start(ctx context.Context, t Try) Span
+	// Headers returns what carries ctx's trace to a message's consumer.
+	Headers(ctx context.Context) map[string]string
+}
+
+// Span covers one try, from its claim to its mark, commit or release.
+type Span interface {
+	// Bind returns ctx inside the span, for a handler or a dead letter's destination.
+	Bind(ctx context.Context) context.Context
+	// End takes one Result, or one for each member of a batch.
+	End(results ...Result)
+}
+
+// Try is what is known when a span starts.
+type Try struct {
+	Scope string
+	// Began is when the claim was sent. The zero time means now.
+	Began time.Time
+	Batch bool
+	// Message is the message, or a batch's first.
+	Message Message
+}
+
+// The values of Message.System.
+const (
+	Kafka = "kafka"
+	NATS  = "nats"
+)
+
+// Message is a message as its broker has it. It is zero if the broker is not known.
+type Message struct {
+	System string
+	// Destination is the topic or the stream.
+	Destination string
+	// Group is the consumer group or the JetStream consumer, if it is known.
+	Group string
+	// Partition and Offset are Kafka's.
+	Partition int32
+	Offset    int64
+	// Subject and Sequence are JetStream's.
+	Subject  string
+	Sequence uint64
+	Headers  iter.Seq2[string, string]
+}
+
+// Result is how a try has ended for one message.
+type Result struct {
+	Message Message
+	ID      string
+	// Outcome is a middleware.Outcome's String.
+	Outcome string
+	// Attempt is 0 unless the handler ran.
+	Attempt     int
+	Interrupted bool
+	// Stuck is an adapters.Reason, or "".
+	Stuck        string
+	DeadLettered bool
+	Err          error
+}
+
+type groupKey struct{}
+
+// WithGroup names the consumer group whose records are handled under ctx.
+func WithGroup(ctx context.Context, name string) context.Context {
+	return context.WithValue(ctx, groupKey{}, name)
+}
+
+// Group returns the name that WithGroup was given, or "".
+func Group(ctx context.Context) string {
+	name, _ := ctx.Value(groupKey{}).(string)
+	return name
+}
