@@ -1,7 +1,7 @@
-// Package kafkastart_test checks, on Apache Kafka, where kafka.Consume and kafka.Run
+// Package kafkaclients_test checks, on Apache Kafka, where kafka.Consume and kafka.Run
 // start a partition and which errors they report. sarama keeps its default settings
 // unless a test is about one of them.
-package kafkastart_test
+package kafkaclients_test
 
 import (
 	"testing"

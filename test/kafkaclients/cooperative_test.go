@@ -1,6 +1,6 @@
 //go:build !floors
 
-package kafkastart_test
+package kafkaclients_test
 
 import (
 	"github.com/IBM/sarama"

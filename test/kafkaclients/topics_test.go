@@ -1,4 +1,4 @@
-package kafkastart_test
+package kafkaclients_test
 
 import (
 	"errors"

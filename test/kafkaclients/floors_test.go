@@ -1,6 +1,6 @@
 //go:build floors
 
-package kafkastart_test
+package kafkaclients_test
 
 func retentionAndCooperativeRebalance(r *rig) {
 	r.Skip("the oldest supported sarama has no cooperative rebalancing")
