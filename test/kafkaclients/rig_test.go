@@ -36,6 +36,7 @@ type rig struct {
 	producer       sarama.SyncProducer
 
 	// A test may change these before it starts a member.
+	kind kind // of the members that consume starts
 	topics []string
 	store  dedup.Store
 	before func(ctx context.Context, value string) error // an error keeps the record out of ran
@@ -54,7 +55,7 @@ func producerConfig() *sarama.Config {
 }
 
 func newRig(t *testing.T, addr, saslAddr string) *rig {
-	r := &rig{T: t, addr: addr, saslAddr: saslAddr, name: "t" + hex.EncodeToString([]byte(identity.Owner())), store: memstore.New()}
+	r := &rig{T: t, addr: addr, saslAddr: saslAddr, name: "t" + hex.EncodeToString([]byte(identity.Owner())), kind: saramaKind, store: memstore.New()}
 	r.topics = []string{r.name}
 	var err error
 	r.client, err = sarama.NewClient([]string{addr}, producerConfig())
@@ -204,8 +205,9 @@ func (r *rig) hold(values ...string) {
 
 // member is one consumer of the group.
 type member struct {
-	*kafka.Handler
+	*kafka.Handler // nil on another client
 	sessions, claims atomic.Int32
+	owned func() int32 // replaces claims, if it is set
 	stop             func()
 }
 
@@ -222,23 +224,45 @@ func (m *member) ConsumeClaim(s sarama.ConsumerGroupSession, c sarama.ConsumerGr
 
 func (r *rig) awaitClaims(m *member, n int32) {
 	r.Helper()
-	testkit.Until(r, fmt.Sprintf("the member has %d partitions", n), func() bool { return m.claims.Load() == n })
+	testkit.Until(r, fmt.Sprintf("the member has %d partitions", n), func() bool {
+		if m.owned == nil {
+			return m.claims.Load() == n
+		}
+		return m.owned() == n && r.commitOf(r.topics[0], 0).Offset >= 0
+	})
+}
+
+// plan returns the plan of a member that reports to the rig.
+func (r *rig) plan() plan {
+	before := r.before
+	return plan{
+		guard: testkit.Guard(r, r.store, middleware.Config{}), group: r.name, topics: r.topics,
+		config: adapters.KafkaConfig[record]{Logger: r.log.Logger(), Observer: func(e adapters.Event) { r.events.Add(e) }},
+		handle: func(ctx context.Context, rec record) error {
+			value := strings.TrimSpace(rec.value)
+			if before != nil {
+				if err := before(ctx, value); err != nil {
+					return err
+				}
+			}
+			r.ran.Add(value)
+			return nil
+		},
+	}
 }
 
 func (r *rig) newMember() *member {
-	before := r.before
-	h, err := kafka.NewHandler(testkit.Guard(r, r.store, middleware.Config{}), func(ctx context.Context, m *sarama.ConsumerMessage) error {
-		value := strings.TrimSpace(string(m.Value))
-		if before != nil {
-			if err := before(ctx, value); err != nil {
-				return err
-			}
-		}
-		r.ran.Add(value)
-		return nil
-	}, kafka.Config{Logger: r.log.Logger(), Observer: func(e adapters.Event) { r.events.Add(e) }})
+	p := r.plan()
+	h, err := kafka.NewHandler(p.guard, saramaAdapter.handle(p), saramaAdapter.config(r, p))
 	require.NoError(r, err)
 	return &member{Handler: h}
+}
+
+// join starts a member of any kind.
+func (r *rig) join(k kind, p plan) *member {
+	m := &member{}
+	m.stop = r.background(k.prepare(r, p, m))
+	return m
 }
 
 func (r *rig) group(cfg *sarama.Config) kafka.Group {
@@ -257,8 +281,13 @@ func (r *rig) background(loop func(context.Context) error) (stop func()) {
 	return stop
 }
 
-// consume starts a member with kafka.Consume.
+// consume starts a member with kafka.Consume. Of cfg, another kind takes only where it starts.
 func (r *rig) consume(cfg *sarama.Config) *member {
+	if r.kind.name != saramaKind.name {
+		p := r.plan()
+		p.newest = cfg != nil && cfg.Consumer.Offsets.Initial == sarama.OffsetNewest
+		return r.join(r.kind, p)
+	}
 	m, group := r.newMember(), r.group(cfg)
 	m.stop = r.background(func(ctx context.Context) error { return kafka.Consume(ctx, group, m) })
 	return m

@@ -81,7 +81,9 @@ func membersAgree(r *rig) {
 	}
 	members := []*member{r.consume(sarama.NewConfig()), r.consume(sarama.NewConfig()), r.consume(sarama.NewConfig())}
 	testkit.Until(r, "a member has begun", func() bool {
-		return slices.ContainsFunc(members, func(m *member) bool { return m.sessions.Load() > 0 })
+		return slices.ContainsFunc(members, func(m *member) bool {
+			return m.sessions.Load() > 0 || m.owned != nil && r.commitOf(r.name, 0).Offset >= 0
+		})
 	})
 	values := numbered("new", partitions)
 	for partition := range int32(partitions) {

@@ -57,7 +57,7 @@ func missingTopic(r *rig) {
 	r.awaitRun("a")
 	assert.Regexp(r, missing+`\S* are missing: create them`, r.log.String())
 	assert.True(r, slices.ContainsFunc(r.eventsOf(adapters.EventBrokerError), func(e adapters.Event) bool {
-		return errors.Is(e.Err, sarama.ErrUnknownTopicOrPartition) && strings.Contains(e.Err.Error(), missing)
+		return errors.Is(e.Err, r.kind.errUnknownTopic) && strings.Contains(e.Err.Error(), missing)
 	}))
 
 	testserver.KafkaTopic(r, r.addr, missing, 1)

@@ -5,6 +5,7 @@ package kafkaclients_test
 import (
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 func retentionAndCooperativeRebalance(r *rig) {
@@ -32,3 +33,5 @@ func retentionAndCooperativeRebalance(r *rig) {
 	assert.ElementsMatch(r, []string{"0/5+5", "1/5+5"}, r.gaps())
 	assert.EqualValues(r, 1, second.sessions.Load(), "both partitions came without a Setup")
 }
+
+func newProtocol(*rig) kgo.Opt { return kgo.ServerSideBalancer() }
