@@ -29,11 +29,16 @@ func TestCoreImportsOnlyItselfAndOneWay(t *testing.T) {
 }
 
 func TestNobodyCompilesAClientTheyDoNotUse(t *testing.T) {
-	clients := []string{"sarama", "nats.go", "go-redis", "etcd", "zookeeper", "prometheus", "pgx", "mysql", "sqlite", "testify"}
+	clients := []string{
+		"sarama", "franz-go", "kafka-go", "nats.go", "go-redis", "etcd", "zookeeper", "prometheus", "opentelemetry", "pgx", "mysql", "sqlite", "testify",
+	}
 	for pkg, own := range map[string]string{
-		"adapters/kafka": "sarama", "adapters/nats": "nats.go", "dedup/redisstore": "go-redis", "lock/redislock": "go-redis",
-		"lock/zklock": "zookeeper", "lock/sqllock": "", "dedup/sqlstore": "", "dedup/tiered": "", "outbox": "", "dedup/pgxstore": "pgx", "schedule": "", "monitor": "prometheus",
-		"adapters/internal/partition": "", "adapters/internal/policy": "",
+		"adapters/kafka": "sarama", "adapters/franz": "franz-go", "adapters/kafkago": "kafka-go", "adapters/nats": "nats.go",
+		"adapters/delivery": "", "adapters/adaptertest": "testify",
+		"adapters/internal/group": "", "adapters/internal/partition": "", "adapters/internal/policy": "", "adapters/internal/record": "",
+		"dedup/natsstore": "nats.go", "dedup/pgxstore": "pgx", "dedup/redisstore": "go-redis", "dedup/sqlstore": "", "dedup/tiered": "",
+		"lock/redislock": "go-redis", "lock/zklock": "zookeeper", "lock/sqllock": "",
+		"outbox": "", "schedule": "", "monitor": "prometheus", "tracing": "opentelemetry",
 	} {
 		all := strings.Join(dependencies(t, pkg), " ")
 		for _, client := range clients {

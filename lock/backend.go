@@ -94,7 +94,7 @@ type Holding struct {
 
 // BackendEvent reports one exchange between a backend or a store and its server.
 type BackendEvent struct {
-	// Backend is "redis", "sql", "etcd", "zookeeper", or "cache" for a tiered store's.
+	// Backend is "redis", "sql", "nats", "etcd", "zookeeper", or "cache" for a tiered store's.
 	Backend string
 	// Calls is how many calls shared the exchange.
 	Calls    int

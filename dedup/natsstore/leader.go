@@ -1,0 +1,122 @@
+package natsstore
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/onceward/onceward/lock"
+)
+
+// maxReads is how many reads a Store has in flight. Others wait until their context
+// ends. Reads share the server's queue of API requests, which it empties when it is
+// full, and this many of the largest records fit the 64 MiB that it buffers for a client.
+const maxReads = 32
+
+// leader makes the requests that only the bucket's leader answers. The store does not
+// use jetstream.KeyValue, whose Get any replica may answer and whose Update sets no TTL.
+type leader struct {
+	conn     *nats.Conn
+	observer func(lock.BackendEvent)
+	reads    chan struct{} // holds a token for each read in flight
+
+	// storedPrefix comes before a key in the stream, and writePrefix in a publish.
+	storedPrefix, writePrefix string
+	getSubject, infoSubject   string
+}
+
+func newLeader(js jetstream.JetStream, cfg Config) *leader {
+	api := jetstream.DefaultAPIPrefix
+	if options := js.Options(); options.Domain != "" {
+		api = "$JS." + options.Domain + ".API."
+	} else if options.APIPrefix != "" {
+		api = strings.TrimSuffix(options.APIPrefix, ".") + "."
+	}
+	l := &leader{
+		conn: js.Conn(), observer: cfg.Observer, reads: make(chan struct{}, maxReads),
+		storedPrefix: subjectPrefix(cfg.Bucket), writePrefix: subjectPrefix(cfg.Bucket),
+		getSubject: api + "STREAM.MSG.GET." + streamName(cfg.Bucket), infoSubject: api + "STREAM.INFO." + streamName(cfg.Bucket),
+	}
+	if api != jetstream.DefaultAPIPrefix { // As nats.go does, to reach a bucket in another domain or account.
+		l.writePrefix = api + l.writePrefix
+	}
+	return l
+}
+
+var (
+	errNoLeader        = errors.New("the bucket has no leader")
+	errUnexpectedReply = errors.New("something other than JetStream replied: check who subscribes to the bucket's subjects")
+)
+
+// get returns a key's entry, or the zero entry if there is none.
+func (l *leader) get(ctx context.Context, key string) (entry, error) {
+	body, _ := json.Marshal(map[string]string{"last_by_subj": l.storedPrefix + key}) // Strings always encode.
+	r, err := l.read(ctx, &nats.Msg{Subject: l.getSubject, Data: body}, func(r reply) error {
+		if r.Message == nil {
+			return errUnexpectedReply
+		}
+		return nil
+	})
+	if codeOf(err) == codeNoMessage {
+		return entry{}, nil
+	} else if err != nil {
+		return entry{}, err
+	}
+	e := entry{revision: r.Message.Sequence, written: r.Message.Time, value: r.Message.Data}
+	if len(r.Message.Header) > 0 {
+		e.header, err = nats.DecodeHeadersMsg(r.Message.Header)
+	}
+	return e, err
+}
+
+// clock reads the leader's clock.
+func (l *leader) clock(ctx context.Context) (clock, error) {
+	r, err := l.read(ctx, &nats.Msg{Subject: l.infoSubject}, func(r reply) error {
+		if r.Now.IsZero() {
+			return errUnexpectedReply
+		} else if r.Config.Replicas > 1 && r.Cluster.LeaderSince.IsZero() { // Followers answer while there is none.
+			return errNoLeader
+		}
+		return nil
+	})
+	return clock{now: r.Now, leaderSince: r.Cluster.LeaderSince}, err
+}
+
+// read repeats an API request until its reply passes the check.
+func (l *leader) read(ctx context.Context, request *nats.Msg, check func(reply) error) (r reply, _ error) {
+	err := retry(ctx, func(ctx context.Context, replyWait time.Duration) (err error) {
+		select {
+		case l.reads <- struct{}{}:
+			defer func() { <-l.reads }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if r, err = l.send(ctx, request, replyWait); err != nil {
+			return err
+		}
+		return check(r)
+	})
+	return r, err
+}
+
+// put writes a key. It reports false if the header expects another revision than the
+// key has, which may be that of an earlier try of this same write.
+func (l *leader) put(ctx context.Context, key string, header nats.Header, value []byte) (bool, error) {
+	request := &nats.Msg{Subject: l.writePrefix + key, Header: header, Data: value}
+	err := retry(ctx, func(ctx context.Context, replyWait time.Duration) error {
+		r, err := l.send(ctx, request, replyWait)
+		if err == nil && r.Sequence == 0 {
+			return errUnexpectedReply
+		}
+		return err
+	})
+	if codeOf(err) == codeWrongSequence {
+		return false, nil
+	}
+	return err == nil, err
+}
