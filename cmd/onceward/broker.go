@@ -11,8 +11,6 @@ import (
 	"strings"
 
 	"github.com/IBM/sarama"
-	natsgo "github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/xdg-go/scram"
 
 	"github.com/onceward/onceward/adapters"
@@ -22,8 +20,7 @@ import (
 )
 
 type brokerFlags struct {
-	Broker    string `env:"ONCEWARD_BROKER" placeholder:"URL" help:"kafka://user:password@host:9092,host2:9092?sasl=scram-sha-512 or nats://user:password@host:4222 (kafkas and natss for TLS)."`
-	CredsFile string `placeholder:"FILE" help:"A NATS credentials file."`
+	Broker string `env:"ONCEWARD_BROKER" placeholder:"URL" help:"kafka://user:password@host:9092,host2:9092?sasl=scram-sha-512 or nats://user:password@host:4222 (kafkas and natss for TLS)."`
 }
 
 type redriveFunc func(ctx context.Context, from string, cfg adapters.RedriveConfig) (adapters.RedriveResult, error)
@@ -34,17 +31,17 @@ func (f brokerFlags) connect(s *session) (redriveFunc, error) {
 	if err != nil || u.Host == "" || strings.Trim(u.Path, "/") != "" {
 		return nil, exit{exitUsage, errors.New("pass --broker, or set ONCEWARD_BROKER, to a URL such as kafka://host:9092 or nats://host:4222, and percent-encode its password")}
 	}
+	if isNATS(u) {
+		return connectNATS(s, u)
+	}
 	var secure *tls.Config
-	if u.Scheme == "kafkas" || u.Scheme == "natss" || u.Scheme == "tls" {
+	if u.Scheme == "kafkas" {
 		if secure, err = s.tls(); err != nil {
 			return nil, err
 		}
 	}
-	switch u.Scheme {
-	case "kafka", "kafkas":
+	if u.Scheme == "kafka" || u.Scheme == "kafkas" {
 		return connectKafka(s, u, secure)
-	case "nats", "natss", "tls": // NATS's own tools write tls://.
-		return connectNATS(s, u, secure, f.CredsFile)
 	}
 	return nil, exit{exitUsage, fmt.Errorf("the broker's scheme %.20q is unknown: use kafka, kafkas, nats or natss", u.Scheme)}
 }
@@ -106,27 +103,8 @@ func (c *scramClient) Begin(user, password, authzID string) error {
 	return err
 }
 
-func connectNATS(s *session, u *url.URL, secure *tls.Config, credsFile string) (redriveFunc, error) {
-	if u.RawQuery != "" {
-		return nil, exit{exitUsage, errors.New("a NATS URL takes no parameters")}
-	}
-	options := []natsgo.Option{natsgo.Name("onceward"), natsgo.Timeout(s.Timeout)}
-	if password, ok := u.User.Password(); ok {
-		options = append(options, natsgo.UserInfo(u.User.Username(), password))
-	} else if u.User != nil {
-		options = append(options, natsgo.Token(u.User.Username()))
-	}
-	if secure != nil {
-		options = append(options, natsgo.Secure(secure))
-	}
-	if credsFile != "" {
-		options = append(options, natsgo.UserCredentials(credsFile))
-	}
-	conn, err := natsgo.Connect(u.Host, options...)
-	if err != nil {
-		return nil, fmt.Errorf("connecting to NATS: check the address, TLS (natss) and credentials: %w", err)
-	}
-	js, err := jetstream.New(conn)
+func connectNATS(s *session, u *url.URL) (redriveFunc, error) {
+	js, err := s.jetStream(u)
 	return func(ctx context.Context, subject string, cfg adapters.RedriveConfig) (adapters.RedriveResult, error) {
 		return nats.Redrive(ctx, js, subject, cfg)
 	}, err

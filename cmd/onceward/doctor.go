@@ -45,9 +45,7 @@ const (
 type doctorCmd struct{}
 
 func (doctorCmd) Run(s *session) error {
-	findings, err := open(s,
-		func(client redis.UniversalClient) ([]finding, error) { return examineRedis(s.ctx, client) },
-		func(ctx context.Context, db *sql.DB) ([]finding, error) { return examineSQL(ctx, db, s.Store) })
+	findings, err := examine(s)
 	for _, f := range findings {
 		if f.OK {
 			f.Weakens, f.Remedy = "", ""
@@ -57,6 +55,15 @@ func (doctorCmd) Run(s *session) error {
 		s.out.add(f)
 	}
 	return err
+}
+
+func examine(s *session) ([]finding, error) {
+	if u, err := s.url(); err == nil && isNATS(u) {
+		return examineNATS(s, u)
+	}
+	return open(s,
+		func(client redis.UniversalClient) ([]finding, error) { return examineRedis(s.ctx, client) },
+		func(ctx context.Context, db *sql.DB) ([]finding, error) { return examineSQL(ctx, db, s.Store) })
 }
 
 func examineRedis(ctx context.Context, client redis.UniversalClient) (all []finding, _ error) {

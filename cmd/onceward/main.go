@@ -20,12 +20,13 @@ import (
 )
 
 type cli struct {
-	Store    string        `env:"ONCEWARD_STORE" placeholder:"URL" help:"redis://, redis+cluster://, redis+sentinel:// (rediss for TLS), postgres://, mysql:// or sqlite:PATH. For locks also zk:// and etcd:// (zks and etcds for TLS)."`
-	JSON     bool          `name:"json" help:"Print one JSON object on each line."`
-	Timeout  time.Duration `default:"5s" help:"How long to wait for each answer, apart from a page of a scan, which gets up to 30 s."`
-	CAFile   string        `name:"ca-file" placeholder:"PEM" help:"The certificate authority of Redis, ZooKeeper, etcd, Kafka or NATS."`
-	CertFile string        `placeholder:"PEM" help:"A client certificate."`
-	KeyFile  string        `placeholder:"PEM" help:"Its key."`
+	Store     string        `env:"ONCEWARD_STORE" placeholder:"URL" help:"redis://, redis+cluster://, redis+sentinel:// (rediss for TLS), nats://HOST/BUCKET (natss for TLS), postgres://, mysql:// or sqlite:PATH. For locks also zk:// and etcd:// (zks and etcds for TLS)."`
+	JSON      bool          `name:"json" help:"Print one JSON object on each line."`
+	Timeout   time.Duration `default:"5s" help:"How long to wait for each answer, apart from a page of a scan, which gets up to 30 s."`
+	CAFile    string        `name:"ca-file" placeholder:"PEM" help:"The certificate authority of Redis, ZooKeeper, etcd, Kafka or NATS."`
+	CertFile  string        `placeholder:"PEM" help:"A client certificate."`
+	KeyFile   string        `placeholder:"PEM" help:"Its key."`
+	CredsFile string        `placeholder:"FILE" help:"A NATS credentials file."`
 
 	Inspect inspectCmd `cmd:"" help:"Say whether a message is unknown, running, failed or done."`
 	List    listCmd    `cmd:"" help:"List what is running or failing."`

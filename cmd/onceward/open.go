@@ -28,7 +28,7 @@ import (
 	"github.com/onceward/onceward/lock/zklock"
 )
 
-// store is what both redisstore and sqlstore offer.
+// store is what redisstore, natsstore and sqlstore all offer.
 type store interface {
 	dedup.Marks
 	dedup.Lister
@@ -101,6 +101,9 @@ func open[T any](s *session, onRedis func(redis.UniversalClient) (T, error), onS
 	if err != nil {
 		return zero, err
 	}
+	if isNATS(u) {
+		return zero, exit{exitUsage, errors.New("a NATS store has no locks and no outbox: give --store the URL of the server that has them")}
+	}
 	if isRedis(u) {
 		client, err := s.redis(s.Store)
 		if err != nil {
@@ -118,6 +121,9 @@ func open[T any](s *session, onRedis func(redis.UniversalClient) (T, error), onS
 func (s *session) store() (store, error) { return s.storeWith(redisstore.Config{}) }
 
 func (s *session) storeWith(onRedis redisstore.Config) (store, error) {
+	if u, err := s.url(); err == nil && isNATS(u) {
+		return s.natsStore(u)
+	}
 	return open(s,
 		func(client redis.UniversalClient) (store, error) { return redisstore.New(client, onRedis) },
 		func(ctx context.Context, db *sql.DB) (store, error) { return sqlstore.New(ctx, db, sqlstore.Config{}) })
