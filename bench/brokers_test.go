@@ -27,6 +27,7 @@ import (
 // broker has a backlog, which each consumer reads from its start.
 type broker struct {
 	name string
+	topic string // Kafka's
 	// adapter consumes through the library, until ctx ends.
 	adapter func(ctx context.Context, guard *middleware.Guard, concurrency int, handle func(context.Context) error)
 	// plain consumes without it: a pool of workers, which acknowledge what succeeds.
@@ -112,7 +113,7 @@ func kafkaBacklog(b *testing.B, addr string, n int) broker {
 		assert.NoError(b, kafka.Run(ctx, group, []string{topic}, handler))
 	}
 	return broker{
-		name: "Kafka",
+		name: "Kafka", topic: topic,
 		adapterBatches: func(ctx context.Context, guard *middleware.Guard, handle func(int)) {
 			h, err := kafka.NewBatchHandler(guard, func(_ context.Context, ms []*sarama.ConsumerMessage) error { handle(len(ms)); return nil }, kafka.Config{
 				ID: func(m *sarama.ConsumerMessage) (string, error) { return string(m.Value), nil }, BatchSize: batchSize, BatchWait: batchWait,

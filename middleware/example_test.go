@@ -81,3 +81,14 @@ func ExampleGuard_DoBatch() {
 	// e1 duplicate <nil>
 	// bad failed it does not parse
 }
+
+// A test can take a handler down the branch that only a crash would reach.
+func ExampleContextWithAttempt() {
+	charge := func(ctx context.Context) {
+		if attempt := middleware.AttemptFrom(ctx); attempt.Interrupted {
+			fmt.Println("asking the provider about", attempt.ID)
+		}
+	}
+	charge(middleware.ContextWithAttempt(context.Background(), middleware.Attempt{ID: "order-1", Number: 2, Interrupted: true}))
+	// Output: asking the provider about order-1
+}

@@ -6,24 +6,19 @@ import (
 
 	"github.com/IBM/sarama"
 	"github.com/nats-io/nats.go/jetstream"
-	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward/adapters/kafka"
 	"github.com/onceward/onceward/adapters/nats"
-	"github.com/onceward/onceward/dedup/redisstore"
+	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/middleware"
 	"github.com/onceward/onceward/monitor"
 )
 
-// This file is the part to copy. The others run the demonstration.
+// This file is the part to copy, with clients.go for another Kafka client. The others run the demonstration.
 
-// newGuard is the same in every instance of a service.
-func newGuard(rdb redis.UniversalClient, scope string, mon *monitor.Monitor) (*middleware.Guard, error) {
-	store, err := redisstore.New(rdb, redisstore.Config{})
-	if err != nil {
-		return nil, err
-	}
-	mon.WatchStore("redis", store)
+// newGuard is the same in every instance of a service. The store comes from
+// redisstore.New or natsstore.New.
+func newGuard(store dedup.Store, scope string, mon *monitor.Monitor) (*middleware.Guard, error) {
 	// The short lease keeps the demonstration short. The default is a minute.
 	return middleware.New(store, middleware.Config{Scope: scope, Lease: 5 * time.Second, Observer: mon.Guard})
 }

@@ -4,6 +4,8 @@
 //
 // With -poison, one order instead crashes every worker that takes it. The workers
 // are restarted, and that order alone must end as a dead letter.
+//
+// With -client, it uses Kafka alone, on that client. With -store nats, NATS is its only server.
 package main
 
 import (
@@ -31,6 +33,8 @@ var (
 	natsAddr  = flag.String("nats", "", "host:port of a NATS server with JetStream; default an embedded one")
 	guarded   = flag.Bool("guard", true, "set to false to see the double charges")
 	poison    = flag.Bool("poison", false, "make one order crash every worker that takes it, until it is dead-lettered")
+	client = flag.String("client", "", "use Kafka alone, on sarama, franz-go or kafka-go")
+	storeKind = flag.String("store", "redis", "redis, or nats to need no other server")
 	broker    = flag.String("broker", "", "set for the workers")
 )
 
@@ -42,13 +46,17 @@ func coordinate(ctx context.Context) error {
 	if *poison && !*guarded {
 		return errors.New("-poison needs the guard: without it, the order would crash the workers for ever")
 	}
-	stop, err := stage.Embed("redis", "kafka", "nats")
+	servers, brokers, err := choose()
+	if err != nil {
+		return err
+	}
+	stop, err := stage.Embed(servers...)
 	defer stop()
 	if err != nil {
 		return err
 	}
 	var results []result
-	for _, name := range []string{"Kafka", "JetStream"} {
+	for _, name := range brokers {
 		r, err := runThrough(ctx, name)
 		if err != nil {
 			return err
@@ -57,6 +65,21 @@ func coordinate(ctx context.Context) error {
 	}
 	printTable(results)
 	return check(results)
+}
+
+// choose returns the servers that the flags need, and the brokers to go through.
+func choose() (servers, brokers []string, _ error) {
+	switch {
+	case *storeKind != "redis" && *storeKind != "nats":
+		return nil, nil, fmt.Errorf("-store is %q: give redis or nats", *storeKind)
+	case slices.Contains([]string{"sarama", "franz-go", "kafka-go"}, *client):
+		return []string{*storeKind, "kafka"}, []string{"Kafka"}, nil
+	case *client != "":
+		return nil, nil, fmt.Errorf("-client is %q: give sarama, franz-go or kafka-go", *client)
+	case *storeKind == "nats":
+		return []string{"nats"}, []string{"JetStream"}, nil
+	}
+	return []string{"redis", "kafka", "nats"}, []string{"Kafka", "JetStream"}, nil
 }
 
 // runThrough runs the orders through one broker until it has no backlog.

@@ -43,11 +43,28 @@ func TestOrders(t *testing.T) {
 				assert.NotContains(t, run(t, slices.Clone(servers)...), "embedded")
 			})
 		}
+		for _, client := range []string{"franz-go", "kafka-go"} {
+			t.Run(client, func(t *testing.T) {
+				t.Parallel()
+				output, code := testserver.Exec(t, program, append(slices.Clone(servers), "-client", client)...)
+				assert.Zero(t, code, output)
+				assert.Regexp(t, `lost\n *Kafka +\d+ +10000 +\d+ +[1-9]\d* +0 +0\n\n`, output)
+			})
+		}
 	})
-	t.Run("poison needs the guard", func(t *testing.T) {
-		output, code := testserver.Exec(t, program, "-poison", "-guard=false")
-		assert.Equal(t, 1, code)
-		assert.Contains(t, output, "-poison needs the guard")
+	t.Run("NATS alone", func(t *testing.T) {
+		t.Parallel()
+		output, code := testserver.Exec(t, program, "-store", "nats")
+		assert.Zero(t, code, output)
+		assert.Equal(t, 1, strings.Count(output, "Started an embedded"), output)
+		assert.Regexp(t, `lost\n *JetStream +\d+ +10000 +\d+ +[1-9]\d* +0 +0\n`, output)
+	})
+	t.Run("bad flags", func(t *testing.T) {
+		for flags, want := range map[string]string{"-poison -guard=false": "-poison needs the guard", "-client franz": "give sarama, franz-go", "-store sql": "give redis or nats"} {
+			output, code := testserver.Exec(t, program, strings.Fields(flags)...)
+			assert.Equal(t, 1, code)
+			assert.Contains(t, output, want)
+		}
 	})
 	t.Run("no guard", func(t *testing.T) {
 		t.Parallel()

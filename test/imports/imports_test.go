@@ -36,9 +36,14 @@ func TestOlderClientsAreNotRaised(t *testing.T) {
 		"github.com/jackc/pgx/v5":      "v5.7.6",
 		"github.com/nats-io/nats.go":   "v1.47.0",
 		"github.com/redis/go-redis/v9": "v9.17.2",
+		"github.com/segmentio/kafka-go": "v0.4.49",
+		"github.com/twmb/franz-go": "v1.20.5",
+		"go.opentelemetry.io/otel": "v1.38.0",
 	}
 	dir := userModule(t, clients,
 		library+"/adapters/kafka", library+"/adapters/nats", library+"/dedup/redisstore", library+"/dedup/sqlstore",
+		library+"/adapters/franz", library+"/adapters/kafkago", library+"/dedup/natsstore", library+"/tracing",
+		"github.com/segmentio/kafka-go", "github.com/twmb/franz-go/pkg/kgo", "go.opentelemetry.io/otel",
 		"github.com/IBM/sarama", "github.com/jackc/pgx/v5/stdlib", "github.com/nats-io/nats.go", "github.com/redis/go-redis/v9")
 	for client, version := range clients {
 		assert.Equal(t, version, goCommand(t, dir, "list", "-m", "-f", "{{.Version}}", client), client)

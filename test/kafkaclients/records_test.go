@@ -123,7 +123,7 @@ func deadLetterComesBack(r *rig) {
 	}
 	r.join(r.kind, p)
 	r.awaitCommit(0, 1)
-	result, err := kafka.Redrive(r.Context(), r.client, letters, adapters.RedriveConfig{Resend: true})
+	result, err := kafka.Redrive(r.Context(), kafka.DeadLetters{Brokers: []string{r.addr}, Topic: letters}, adapters.RedriveConfig{Resend: true})
 	require.NoError(r, err)
 	assert.Equal(r, 1, result.Sent)
 	r.awaitCommit(0, 2)
