@@ -26,7 +26,7 @@ import (
 
 // broker has a backlog, which each consumer reads from its start.
 type broker struct {
-	name string
+	name  string
 	topic string // Kafka's
 	// adapter consumes through the library, until ctx ends.
 	adapter func(ctx context.Context, guard *middleware.Guard, concurrency int, handle func(context.Context) error)

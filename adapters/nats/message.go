@@ -10,8 +10,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/onceward/onceward/internal/claim"
-	"github.com/onceward/onceward/middleware"
 	"github.com/onceward/onceward/internal/trace"
+	"github.com/onceward/onceward/middleware"
 )
 
 // message is what user code gets. An Ack from any copy settles all copies, so a

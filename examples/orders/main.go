@@ -33,7 +33,7 @@ var (
 	natsAddr  = flag.String("nats", "", "host:port of a NATS server with JetStream; default an embedded one")
 	guarded   = flag.Bool("guard", true, "set to false to see the double charges")
 	poison    = flag.Bool("poison", false, "make one order crash every worker that takes it, until it is dead-lettered")
-	client = flag.String("client", "", "use Kafka alone, on sarama, franz-go or kafka-go")
+	client    = flag.String("client", "", "use Kafka alone, on sarama, franz-go or kafka-go")
 	storeKind = flag.String("store", "redis", "redis, or nats to need no other server")
 	broker    = flag.String("broker", "", "set for the workers")
 )

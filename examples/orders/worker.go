@@ -11,20 +11,21 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/tidwall/gjson"
 
+	segmentio "github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/onceward/onceward/adapters/franz"
 	"github.com/onceward/onceward/adapters/kafka"
+	"github.com/onceward/onceward/adapters/kafkago"
 	"github.com/onceward/onceward/adapters/nats"
+	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/memstore"
+	"github.com/onceward/onceward/dedup/natsstore"
+	"github.com/onceward/onceward/dedup/redisstore"
 	"github.com/onceward/onceward/examples/stage"
 	"github.com/onceward/onceward/internal/identity"
 	"github.com/onceward/onceward/middleware"
-	"github.com/onceward/onceward/adapters/franz"
-	"github.com/onceward/onceward/adapters/kafkago"
-	"github.com/onceward/onceward/dedup"
-	"github.com/onceward/onceward/dedup/natsstore"
-	"github.com/onceward/onceward/dedup/redisstore"
 	"github.com/onceward/onceward/monitor"
-	segmentio "github.com/segmentio/kafka-go"
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // work is one worker process. It writes each delivery and charge to the ledger.

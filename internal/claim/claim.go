@@ -21,8 +21,8 @@ import (
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/keyqueue"
-	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/internal/trace"
+	"github.com/onceward/onceward/lock"
 )
 
 // Config is middleware.Config with its defaults filled in.

@@ -5,9 +5,10 @@ import (
 	"log/slog"
 	"time"
 
+	"strconv"
+
 	"github.com/onceward/onceward/internal/text"
 	"github.com/onceward/onceward/internal/trace"
-	"strconv"
 )
 
 // Outcome has the values of middleware.Outcome, which documents them.

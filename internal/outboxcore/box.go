@@ -13,9 +13,9 @@ import (
 
 	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/sqldb"
+	"github.com/onceward/onceward/internal/trace"
 	"github.com/onceward/onceward/lock"
 	tables "github.com/onceward/onceward/outbox/schema"
-	"github.com/onceward/onceward/internal/trace"
 )
 
 //go:embed statements.sql
@@ -31,7 +31,7 @@ type Config struct {
 	Lease           time.Duration
 	RetryEvery      time.Duration
 	Observer        func(lock.BackendEvent)
-	Tracer trace.Tracer
+	Tracer          trace.Tracer
 	Logger          *slog.Logger
 }
 

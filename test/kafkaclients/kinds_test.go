@@ -95,7 +95,9 @@ var (
 			kafka.DefaultID(), kafka.Header("id"), kafka.HeaderAnyCase("ID"), kafka.CloudEvent(), kafka.JSONField("id"), kafka.ContentHash(),
 			kafka.Join(kafka.Topic(), kafka.FirstOf(kafka.Header("none"), kafka.Header("id"))),
 		},
-		func(r *rig, topic string) kafka.DeadLetterFunc { return kafka.DeadLetterTopic(r.saramaProducer(), topic) },
+		func(r *rig, topic string) kafka.DeadLetterFunc {
+			return kafka.DeadLetterTopic(r.saramaProducer(), topic)
+		},
 	}
 	franzAdapter = adapter[*kgo.Record]{
 		franz.Payload, franz.Header,
@@ -103,7 +105,9 @@ var (
 			franz.DefaultID(), franz.Header("id"), franz.HeaderAnyCase("ID"), franz.CloudEvent(), franz.JSONField("id"), franz.ContentHash(),
 			franz.Join(franz.Topic(), franz.FirstOf(franz.Header("none"), franz.Header("id"))),
 		},
-		func(r *rig, topic string) franz.DeadLetterFunc { return franz.DeadLetterTopic(r.franzProducer(), topic) },
+		func(r *rig, topic string) franz.DeadLetterFunc {
+			return franz.DeadLetterTopic(r.franzProducer(), topic)
+		},
 	}
 	kafkaGoAdapter = adapter[segmentio.Message]{
 		kafkago.Payload, kafkago.Header,

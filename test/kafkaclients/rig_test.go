@@ -36,7 +36,7 @@ type rig struct {
 	producer       sarama.SyncProducer
 
 	// A test may change these before it starts a member.
-	kind kind // of the members that consume starts
+	kind   kind // of the members that consume starts
 	topics []string
 	store  dedup.Store
 	before func(ctx context.Context, value string) error // an error keeps the record out of ran
@@ -205,9 +205,9 @@ func (r *rig) hold(values ...string) {
 
 // member is one consumer of the group.
 type member struct {
-	*kafka.Handler // nil on another client
+	*kafka.Handler   // nil on another client
 	sessions, claims atomic.Int32
-	owned func() int32 // replaces claims, if it is set
+	owned            func() int32 // replaces claims, if it is set
 	stop             func()
 }
 

@@ -5,6 +5,7 @@ package tracing_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -12,11 +13,12 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 
+	"go.opentelemetry.io/otel/attribute"
+
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/middleware"
 	"github.com/onceward/onceward/tracing"
-	"go.opentelemetry.io/otel/attribute"
 )
 
 func TestMain(m *testing.M) { testkit.Main(m) }

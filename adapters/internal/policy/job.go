@@ -78,7 +78,7 @@ type Job[M any] struct {
 	half       *half // set once a batch of it has failed
 	wasBatched bool  // it has run in a batch
 
-	listed string // its position, once it is listed as stuck
+	listed       string          // its position, once it is listed as stuck
 	tracedReason adapters.Reason // why it was not settled in its latest span
 }
 

@@ -16,8 +16,8 @@ import (
 	"github.com/onceward/onceward/internal/backoff"
 	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/claim"
-	"github.com/onceward/onceward/middleware"
 	"github.com/onceward/onceward/internal/trace"
+	"github.com/onceward/onceward/middleware"
 )
 
 // Config is what an adapter knows. The adapters document the user's part.

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/adapters"
-	"github.com/onceward/onceward/internal/claim"
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/claim"
 )
 
 // Try is one try of a Job. Its stages are Job.Claim, Handle, Record and Finish, in
@@ -30,8 +30,8 @@ type Try[M any] struct {
 
 	// These are for its span.
 	lazySpan
-	history dedup.History // as acquired
-	outcome claim.Outcome // the handler's
+	history      dedup.History // as acquired
+	outcome      claim.Outcome // the handler's
 	deadLettered bool
 }
 

@@ -11,8 +11,8 @@ import (
 	"github.com/onceward/onceward/adapters"
 	"github.com/onceward/onceward/adapters/internal/deadletter"
 	"github.com/onceward/onceward/adapters/internal/policy"
-	"github.com/onceward/onceward/middleware"
 	"github.com/onceward/onceward/internal/trace"
+	"github.com/onceward/onceward/middleware"
 )
 
 // Location is where a record is.
@@ -96,7 +96,7 @@ func (t Type[M]) NewPolicy(guard *middleware.Guard, handle func(context.Context,
 		Position:      func(m M) string { return t.View(m).Position() },
 		Place:         func(m M) string { return t.View(m).Place() },
 		Original:      t.original,
-		Describe: func(m M) trace.Message { return t.View(m).describe() },
+		Describe:      func(m M) trace.Message { return t.View(m).describe() },
 		InterruptedIn: func(m M) string { return t.View(m).interruptedIn() },
 		ID:            cfg.ID, Fingerprint: cfg.Fingerprint, DeadLetter: cfg.DeadLetter,
 		Concurrency: cfg.Concurrency, MaxPending: cfg.MaxPending, MaxPendingBytes: cfg.MaxPendingBytes, MaxAttempts: cfg.MaxAttempts,
