@@ -147,7 +147,7 @@ func TestUserCodeThatEndsBadlyFailsOnlyItsMessage(t *testing.T) {
 	for cause, end := range map[string]func() error{
 		"panic: oops":                   func() error { panic("oops") },
 		"runtime.Goexit":                func() error { runtime.Goexit(); return nil },
-		"a nil *delivery_test.nilError": func() error { return (*nilError)(nil) },
+		"a nil *policy_test.nilError": func() error { return (*nilError)(nil) },
 	} {
 		simulate(t, func(r *rig) {
 			assert.True(r, r.deliver(r.instance(config{MaxAttempts: 2}, func(context.Context, string) error { return end() }), "handler", time.Hour))
