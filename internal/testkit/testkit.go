@@ -25,8 +25,8 @@ const Patience = 60 * time.Second
 
 // Main runs a package's tests without the default log, and by default more of
 // them at once than there are cores, since most of them wait. It then fails if a
-// goroutine is left.
-func Main(m *testing.M) {
+// goroutine is left, other than those that the options ignore.
+func Main(m *testing.M, options ...goleak.Option) {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	_ = flag.Set("test.parallel", "6")
 	if m.Run() != 0 || flag.Lookup("test.fuzz").Value.String() != "" { // Fuzzing keeps goroutines of its own.
@@ -35,7 +35,7 @@ func Main(m *testing.M) {
 	// The first sarama client starts this ticker, and nothing can stop it.
 	saramaMetrics := goleak.IgnoreAnyFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick")
 	for start := time.Now(); ; {
-		if err := goleak.Find(saramaMetrics); err == nil {
+		if err := goleak.Find(append(options, saramaMetrics)...); err == nil {
 			return
 		} else if time.Since(start) > Patience {
 			fmt.Fprintln(os.Stderr, err)

@@ -6,9 +6,16 @@ import (
 	"errors"
 	"testing"
 
+	"go.uber.org/goleak"
+
+	"go.uber.org/goleak"
+
 	"github.com/onceward/onceward/internal/testkit"
 )
 
 var errBoom = errors.New("boom")
 
-func TestMain(m *testing.M) { testkit.Main(m) }
+// GORM's cache of prepared statements has a goroutine that nothing can stop.
+func TestMain(m *testing.M) {
+	testkit.Main(m, goleak.IgnoreTopFunction("gorm.io/gorm/internal/lru.NewLRU[...].func1"))
+}
