@@ -18,59 +18,86 @@ import (
 // cursor is a job's latest tick, shared by all instances. No later tick begins
 // while it is open, and whoever finds it open helps to end it.
 //
-// It is the History.Cursor of a record that is only ever claimed and released, so
+// It is the History of a record that is only ever claimed and released, so
 // it needs nothing of a store beyond the guard's four operations.
 type cursor struct {
 	tick time.Time // zero before the first
 	open bool
+	state
 }
 
 const (
 	// The stored format, which docs/format.md describes.
 	cursorSuffix = "@cursor"
 	restSuffix   = "@rest"
+	retrySuffix  = "@retry"
 
 	cursorRetention = 400 * 24 * time.Hour // A yearly job's cursor lasts.
 )
 
 var storePause = backoff.Policy{Min: 20 * time.Millisecond, Max: time.Second}
 
-// update applies change to the cursor, and returns the cursor once a reading shows
-// that there is nothing left to change: a write can fail unseen. It reports false
-// only when the job stops.
-func (r *runner) update(ctx context.Context, change func(cursor) cursor) (cursor, bool) {
-	id := r.job.Name + cursorSuffix
+// update applies change to the cursor until a reading shows that there is nothing left to
+// change: a write can fail unseen. So change must leave its own result as it is. update
+// returns that reading. After an error it goes on, unless failed reports false.
+func (s *Scheduler) update(ctx context.Context, job string, change func(cursor) cursor, failed func(try int, err error) bool) (cursor, error) {
 	for try := 0; ctx.Err() == nil; try++ {
-		read, next, err := r.changeCursor(ctx, id, change)
+		read, changed, err := s.changeCursor(ctx, job+cursorSuffix, change)
 		switch {
-		case err != nil:
-			r.storeFailed(id, try, err)
-		case next.open == read.open && next.tick.Equal(read.tick):
-			return read, true
-		case try == 0:
+		case err != nil && !failed(try, err):
+			return cursor{}, err
+		case err == nil && !changed:
+			return read, nil
+		case err == nil && try == 0:
 			continue
 		}
 		ctxutil.Sleep(ctx, storePause.Delay(try))
 	}
-	return cursor{}, false
+	return cursor{}, ctx.Err()
 }
 
+// update outlasts every error of the store. It reports false only when the job stops.
+func (r *runner) update(ctx context.Context, change func(cursor) cursor) (cursor, bool) {
+	c, err := r.Scheduler.update(ctx, r.job.Name, change, func(try int, err error) bool {
+		r.storeFailed(r.job.Name+cursorSuffix, try, err)
+		return true
+	})
+	return c, err == nil
+}
+
+var errCursorDone = errors.New("the cursor is marked done: forget it")
+
 // changeCursor claims the cursor's record, and releases it with the change made.
-func (r *runner) changeCursor(ctx context.Context, id string, change func(cursor) cursor) (read, next cursor, err error) {
-	run, err := r.claim(ctx, id, cursorRetention)
+func (s *Scheduler) changeCursor(ctx context.Context, id string, change func(cursor) cursor) (read cursor, changed bool, err error) {
+	run, err := s.claim(ctx, id, cursorRetention)
 	if err != nil {
-		return read, next, err
+		return read, false, err
 	} else if run == nil {
-		return read, next, errors.New("the cursor is marked done: forget it")
+		return read, false, errCursorDone
 	}
-	if read, err = r.readCursor(run.History()); err != nil || ctx.Err() != nil {
+	if read, err = s.readCursor(run.History()); err != nil || ctx.Err() != nil {
 		run.Abandon()
-		return read, next, cmp.Or(err, ctx.Err())
+		return read, false, cmp.Or(err, ctx.Err())
 	}
-	next = change(read)
+	next := change(read)
 	textOnly := run.History().Cursor == dedup.Cursor{} && next.tick.Equal(read.tick)
-	run.Release(r.cursorHistory(next, textOnly), 0)
-	return read, next, nil
+	run.Release(s.cursorHistory(next, textOnly), 0)
+	return read, next.open != read.open || !next.tick.Equal(read.tick) || next.encode() != read.encode(), nil
+}
+
+// look reads a cursor in one try. Where the store allows it, it writes nothing.
+func (s *Scheduler) look(ctx context.Context, job string) (cursor, error) {
+	record, err := s.claimer.Load(ctx, job+cursorSuffix)
+	switch {
+	case errors.Is(err, errors.ErrUnsupported):
+		c, _, err := s.changeCursor(ctx, job+cursorSuffix, unchanged)
+		return c, err
+	case err != nil:
+		return cursor{}, err
+	case record.State == dedup.Done:
+		return cursor{}, errCursorDone
+	}
+	return s.readCursor(record.History)
 }
 
 // claim returns no run and no error if the id is done. A retention of zero is the guard's.

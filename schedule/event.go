@@ -25,6 +25,11 @@ const (
 	EventEnded
 	// EventStopped says that the job was removed, or the Scheduler has stopped.
 	EventStopped
+	// EventMissed reports Count ticks that did not run, of which Tick is the latest. As a rule,
+	// only one instance observes it.
+	EventMissed
+	// EventStatus has the job's Status, whenever this instance has read it from the store.
+	EventStatus
 )
 
 // Event is what Config.Observer gets.
@@ -35,6 +40,8 @@ type Event struct {
 	Tick     Tick
 	Duration time.Duration
 	Err      error
+	Count    int
+	Status   *Status
 }
 
 func (s *Scheduler) observe(e Event) {

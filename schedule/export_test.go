@@ -4,4 +4,12 @@ import "time"
 
 func (s *Scheduler) SetClock(now func() time.Time) { s.now = now }
 
-func (s Schedule) Next(after time.Time) time.Time { return s.next(after) }
+// LongestNote returns the note of a cursor whose every field is full.
+func LongestNote(n instant, cause error) string {
+	c := cursor{tick: n.time(), state: state{Paused: true, RunNow: true, Retry: n, Round: int64(n), Next: n, Passed: n, LastSuccess: n, LastMissed: n}}
+	c.record(result{Outcome: GivenUp}, cause)
+	for i := range instant(20) {
+		c.record(result{Tick: n - i, Outcome: Missed, Ended: n, Count: maxCounted}, nil)
+	}
+	return new(Scheduler).cursorHistory(c, true).Note
+}

@@ -26,8 +26,11 @@ type Job struct {
 	// not finished, and a step that is given up ends the tick.
 	Steps []Step
 	// RunMissed runs the latest of the ticks that passed while every instance was
-	// down. By default they are skipped.
+	// down. By default they are missed: logged and observed, and not run.
 	RunMissed bool
+	// RunMissedWithin is RunMissed for a tick that is no more than this late when an instance
+	// starts. Give a nightly job an hour or so, and a deploy at its time only delays it.
+	RunMissedWithin time.Duration
 	// AllowOverlap starts each tick on time, with up to 64 under way. By default a
 	// tick waits for the one before, and of those that waited only the latest runs.
 	AllowOverlap bool
@@ -91,7 +94,7 @@ func (j *Job) validate() error {
 	j.MaxAttempts, j.Backoff, j.Steps = cmp.Or(j.MaxAttempts, 3), cmp.Or(j.Backoff, time.Second), slices.Clone(j.Steps)
 	errs := []error{
 		checkName(j.Name), j.fits(j.Schedule), check.Count("MaxAttempts", j.MaxAttempts, math.MaxInt32),
-		check.Between("Backoff", j.Backoff, time.Millisecond, 24*time.Hour),
+		check.Between("Backoff", j.Backoff, time.Millisecond, 24*time.Hour), check.Optional("RunMissedWithin", j.RunMissedWithin),
 	}
 	if j.Retention != 0 {
 		errs = append(errs, check.Between("Retention", j.Retention, check.MinLease, check.Century))
@@ -117,7 +120,7 @@ func (j *Job) fits(s Schedule) error {
 	case s.err != nil:
 		return s.err
 	case s.next == nil && s.delay == 0:
-		return errors.New("it has no Schedule: give Cron's, Every's or After's")
+		return errors.New("it has no Schedule: give Cron's, Quartz's, Every's or After's")
 	case s.delay > 0 && j.AllowOverlap:
 		return errors.New("a delay counts from the end of a tick, so ticks cannot overlap: unset AllowOverlap")
 	}

@@ -1,7 +1,9 @@
 package schedule
 
 import (
+	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/onceward/onceward/dedup"
@@ -17,17 +19,25 @@ const (
 	pauseNote  = "retry in %d ms:"
 )
 
-// readCursor returns the cursor in a record's history.
-func (s *Scheduler) readCursor(h dedup.History) (cursor, error) {
-	stored := h.Cursor
+// readCursor returns the cursor in a record's history. The note ends with its state.
+func (s *Scheduler) readCursor(h dedup.History) (c cursor, err error) {
+	stored, note := h.Cursor, h.Note
+	if i := strings.Index(note, statePrefix); i >= 0 {
+		err = json.Unmarshal([]byte(note[i+len(statePrefix):]), &c.state)
+		note = note[:i]
+	}
 	if stored != (dedup.Cursor{}) {
 		s.storeKeepsFields.Store(true)
-	} else if h.Note == "" {
-		return cursor{}, nil
-	} else if _, err := fmt.Sscanf(h.Note, cursorNote, &stored.Tick, &stored.Unfinished); err != nil {
+	} else if err == nil && note == "" {
+		return c, nil
+	} else if err == nil {
+		_, err = fmt.Sscanf(note, cursorNote, &stored.Tick, &stored.Unfinished)
+	}
+	if err != nil {
 		return cursor{}, fmt.Errorf("unreadable cursor %.40q: upgrade if a newer release wrote it, else forget it", h.Note)
 	}
-	return cursor{tick: time.Unix(0, stored.Tick).UTC(), open: stored.Unfinished}, nil
+	c.tick, c.open = time.Unix(0, stored.Tick).UTC(), stored.Unfinished
+	return c, nil
 }
 
 // cursorHistory returns the history that holds c.
@@ -36,14 +46,14 @@ func (s *Scheduler) readCursor(h dedup.History) (cursor, error) {
 // until this scheduler begins a tick: a version 1 scheduler stops at a cursor that
 // it cannot read, and it may be the only one that knows of a tick that is overdue.
 func (s *Scheduler) cursorHistory(c cursor, textOnly bool) (h dedup.History) {
-	if c.tick.IsZero() {
+	if h.Note = c.encode(); c.tick.IsZero() {
 		return h
 	}
 	if !textOnly {
 		h.Cursor = dedup.Cursor{Tick: c.tick.UnixNano(), Unfinished: c.open}
 	}
 	if textOnly || !s.storeKeepsFields.Load() {
-		h.Note = fmt.Sprintf(cursorNote, c.tick.UnixNano(), c.open)
+		h.Note = strings.TrimSpace(fmt.Sprintf(cursorNote+" %s", c.tick.UnixNano(), c.open, h.Note))
 	}
 	return h
 }

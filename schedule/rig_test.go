@@ -30,9 +30,13 @@ var epoch = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 // fleet is instances that share a store, on a fake clock.
 type fleet struct {
 	*testing.T
-	store dedup.Store
-	runs  testkit.List[run]
-	ended testkit.List[error]
+	store  dedup.Store
+	runs   testkit.List[run]
+	ended  testkit.List[error]
+	missed testkit.List[int] // each event's Count
+	log    testkit.Log
+	// pollEvery is the default unless a long test sets it.
+	pollEvery time.Duration
 }
 
 type run struct {
@@ -67,9 +71,11 @@ func (f *fleet) startWith(clock func() time.Time, jobs ...schedule.Job) *instanc
 		return nil
 	}}, middleware.Config{Lease: 30 * time.Second})
 	var err error
-	in.Scheduler, err = schedule.New(guard, schedule.Config{Observer: func(e schedule.Event) {
+	in.Scheduler, err = schedule.New(guard, schedule.Config{PollEvery: f.pollEvery, Logger: f.log.Logger(), Observer: func(e schedule.Event) {
 		if e.Kind == schedule.EventEnded {
 			f.ended.Add(e.Err)
+		} else if e.Kind == schedule.EventMissed {
+			f.missed.Add(e.Count)
 		}
 	}})
 	require.NoError(f, err)

@@ -12,9 +12,7 @@ import (
 
 const (
 	// maxSkew is how far clocks may disagree before the fastest skips ticks.
-	maxSkew = time.Minute
-	// recheck bounds one sleep, so that a step of the wall clock is noticed.
-	recheck    = time.Minute
+	maxSkew    = time.Minute
 	maxOverlap = 64
 )
 
@@ -28,152 +26,171 @@ type runner struct {
 	work    context.Context // ends a Grace later
 
 	// The rest belongs to loop's goroutine.
-	cur   cursor
-	since time.Time // when this instance first read cur.tick
-	fresh bool      // it has not seen the cursor move under this schedule
-	from  time.Time // while fresh: the ticks up to this time are not to run
+	cur     cursor
+	since   time.Time // when this instance first read cur.tick
+	fresh   bool      // it has not seen the cursor move under this schedule
+	from    time.Time // while fresh: the ticks up to this time are not to run
+	planned bool      // it has told the cursor which tick this schedule has next
+	polled  time.Time // when it last read the cursor
 }
 
+// task is a tick to work on. round is not zero for an operator's retry.
+type task struct {
+	tick  instant
+	round int64
+}
+
+func (t task) is(other *task) bool { return other != nil && t == *other }
+
 func (r *runner) loop() {
-	var (
-		overlapping sync.WaitGroup
-		joined      time.Time
-		ok          bool
-	)
+	var overlapping sync.WaitGroup
 	defer overlapping.Wait()
 	slots := make(chan struct{}, maxOverlap)
-	r.from, r.fresh = r.now(), true
+	r.cur, r.from, r.fresh, r.planned = cursor{}, r.now(), true, false
 	r.observe(Event{Kind: EventDue, Tick: Tick{Job: r.job.Name, Time: r.from.UTC()}})
-	r.cur, ok = r.update(r.live, unchanged)
-	if r.since = time.Now(); r.job.RunMissed && !r.cur.tick.IsZero() {
-		r.from = r.cur.tick
-	}
+	ok := r.move(r.update(r.live, unchanged))
+	r.from, r.fresh = r.startingPoint(), true
+
+	var joinedTick, joinedRetry *task // With AllowOverlap, these are under way or over.
 	for ok && r.live.Err() == nil {
-		tick, delay := r.cur.tick, r.job.Schedule.delay
+		next, joined := task{tick: instant(r.cur.tick.UnixNano())}, &joinedTick
+		pending := r.cur.open && !next.is(joinedTick)
+		if !pending {
+			next, joined = task{r.cur.Retry, r.cur.Round}, &joinedRetry
+			pending = r.cur.Retry != 0 && !next.is(joinedRetry)
+		}
 		switch {
-		case !r.cur.open || r.job.AllowOverlap && tick.Equal(joined):
+		case !pending:
 			if r.await() {
-				ok = r.move(r.update(r.live, r.advance))
+				ok = r.begin()
 			}
 		case r.job.AllowOverlap:
 			slots <- struct{}{}
-			joined = tick
-			overlapping.Go(func() { r.finish(tick, 0); <-slots })
+			*joined = &next
+			overlapping.Go(func() { r.finish(next, 0); <-slots })
 		default:
-			ok = r.move(r.finish(tick, delay))
+			ok = r.move(r.finish(next, r.job.Schedule.delay))
 		}
 	}
 }
 
-func (r *runner) move(c cursor, ok bool) bool {
-	if c.tick.Before(r.cur.tick) { // The store has forgotten. This instance has not.
-		c = cursor{tick: r.cur.tick}
-	} else if ok && !c.tick.Equal(r.cur.tick) {
-		r.since, r.fresh = time.Now(), false
+// startingPoint returns the time up to which a new instance leaves the ticks alone.
+func (r *runner) startingPoint() time.Time {
+	since := r.cur.tick
+	if since.IsZero() && r.cur.Next != 0 { // It has never run, but was waiting to.
+		since = r.cur.Next.time().Add(-time.Nanosecond)
 	}
-	r.cur = c
-	return ok
+	switch {
+	case since.IsZero():
+	case r.job.RunMissedWithin > 0:
+		return later(since, r.from.Add(-r.job.RunMissedWithin))
+	case r.job.RunMissed:
+		return since
+	}
+	return r.from
 }
 
-// finish works on an open tick until it is over, here or elsewhere, and closes it.
-func (r *runner) finish(at time.Time, delay time.Duration) (cursor, bool) {
-	tick := Tick{Job: r.job.Name, Time: at}
-	if !r.job.AllowOverlap {
+// move takes a reading of the cursor.
+func (r *runner) move(c cursor, ok bool) bool {
+	if !ok {
+		return false
+	}
+	if c.tick.Before(r.cur.tick) { // The store has forgotten. This instance has not.
+		c.tick, c.open = r.cur.tick, false
+	} else if !c.tick.Equal(r.cur.tick) {
+		r.since, r.fresh = time.Now(), false
+	}
+	r.cur, r.polled = c, time.Now()
+	if r.cfg.Observer != nil {
+		r.observe(Event{Kind: EventStatus, Tick: Tick{Job: r.job.Name}, Status: new(c.status(r.job.Name))})
+	}
+	return true
+}
+
+// finish works on a task until it is over, here or elsewhere, and closes it.
+func (r *runner) finish(t task, delay time.Duration) (cursor, bool) {
+	tick := Tick{Job: r.job.Name, Time: time.Unix(0, int64(t.tick)).UTC()}
+	if !r.job.AllowOverlap && t.round == 0 {
 		r.observe(Event{Kind: EventDue, Tick: tick})
 	}
-	err := r.runTick(tick)
+	err := r.runTick(tick, t.round)
 	if errors.Is(err, errUnfinished) {
 		ctxutil.Sleep(r.live, r.job.Backoff)
 		return r.update(r.live, unchanged)
 	}
+	result := result{Tick: t.tick, Outcome: Succeeded, Ended: at(r.now().Truncate(time.Millisecond))}
 	if err != nil {
+		result.Outcome = GivenUp
 		r.log(slog.LevelError, "onceward: a tick was given up", tick.id(), err)
 	}
 	r.observe(Event{Kind: EventEnded, Tick: tick, Err: err})
-	if delay > 0 {
-		r.beginRest(at, delay)
+	if delay > 0 && t.round == 0 {
+		r.beginRest(tick.Time, delay)
 	}
 	return r.update(r.work, func(c cursor) cursor {
-		c.open = c.open && !c.tick.Equal(at)
+		closes := t.round == 0 && c.open && c.tick.Equal(tick.Time)
+		switch {
+		case t.round != 0 && t == task{c.Retry, c.Round}:
+			c.Retry = 0
+			c.record(result, err)
+		case t.round == 0 && (closes || r.job.AllowOverlap) && c.outcomeOf(t.tick) == "":
+			c.record(result, err)
+		}
+		if c.open = c.open && !closes; closes && delay > 0 {
+			c.Next = result.Ended + instant(delay)
+		}
 		return c
 	})
 }
 
-// advance opens the next tick, unless another instance has.
-func (r *runner) advance(c cursor) cursor {
-	if c.tick.After(r.cur.tick) {
+// begin opens the next tick, unless another instance has.
+func (r *runner) begin() bool {
+	var missed gap
+	ok := r.move(r.update(r.live, func(c cursor) cursor { return r.advance(c, &missed) }))
+	r.report(missed, "the tick before was still running, or the store or every instance was down")
+	return ok
+}
+
+func (r *runner) advance(c cursor, missed *gap) cursor {
+	if c.tick.After(r.cur.tick) || c.Retry != 0 && !r.job.AllowOverlap {
 		return c
 	}
 	now, schedule := r.now().Round(0), r.job.Schedule
+	unscheduled := later(now, r.cur.tick.Add(time.Millisecond)).Truncate(time.Millisecond)
 	if schedule.delay > 0 {
-		return cursor{later(now, r.cur.tick.Add(time.Millisecond)).Truncate(time.Millisecond), true}
+		if !c.Paused || c.RunNow {
+			c.tick, c.open, c.RunNow, c.Next = unscheduled, true, false, 0
+		}
+		return c
+	}
+	due := r.upcoming(c)
+	if due.IsZero() || due.After(now) {
+		if c.RunNow {
+			c.miss(schedule, r.cur.tick, unscheduled, now, missed)
+			c.tick, c.open, c.RunNow = unscheduled, true, false
+		}
+		return c
 	}
 	// Ticks are skipped for time that has gone by, not for a clock that is fast.
 	if elapsed := r.cur.tick.Add(time.Since(r.since)); !r.fresh && elapsed.Before(now) && now.Sub(elapsed) < maxSkew {
 		now = elapsed
 	}
-	return cursor{schedule.latest(r.upcoming(), now), true}
+	if tick := schedule.latest(due, now); c.Paused {
+		c.Passed, c.Next = at(tick), at(schedule.next(tick))
+	} else {
+		c.miss(schedule, r.cur.tick, tick.Add(-time.Nanosecond), now, missed)
+		c.tick, c.open, c.Next = tick, true, at(schedule.next(tick))
+	}
+	return c
 }
 
-func (r *runner) upcoming() time.Time {
+// upcoming returns the tick to wait for, or the zero time.
+func (r *runner) upcoming(c cursor) time.Time {
+	after := later(r.cur.tick, c.Passed.time())
 	if r.fresh {
-		return r.job.Schedule.next(later(r.cur.tick, r.from))
+		after = later(after, r.from)
 	}
-	return r.job.Schedule.next(r.cur.tick)
-}
-
-// await reports true when the next tick is due, and false after a change.
-func (r *runner) await() bool {
-	if len(r.changed) > 0 { // A job that always overruns would never sleep.
-		r.sleep(time.Millisecond)
-	}
-	schedule, start := r.job.Schedule, time.Now()
-	if schedule.delay > 0 {
-		r.observe(Event{Kind: EventDue, Tick: Tick{Job: r.job.Name, Time: r.now().Add(schedule.delay).UTC()}})
-		for !r.cur.tick.IsZero() && time.Since(start) < schedule.delay && !r.rested(r.cur.tick) {
-			if !r.sleep(min(schedule.delay-time.Since(start), max(schedule.delay/20, time.Second), recheck)) {
-				return false
-			}
-		}
-		return true
-	}
-
-	due := r.upcoming()
-	if due.IsZero() { // The parser looks five years ahead.
-		r.from, r.fresh = r.now(), true
-		r.sleep(recheck)
-		return false
-	}
-	r.observe(Event{Kind: EventDue, Tick: Tick{Job: r.job.Name, Time: due.UTC()}})
-	if r.fresh && r.now().Sub(r.cur.tick) < maxSkew {
-		// Either nobody runs the job, or this clock is ahead of those who do. Before
-		// passing over a tick, give them time to move the cursor.
-		if following := schedule.next(r.cur.tick); schedule.next(following).Before(r.now()) || following.Before(due) {
-			if !r.sleep(min(following.Sub(r.cur.tick)*3/2, maxSkew)) {
-				return false
-			}
-		}
-	}
-	for left := due.Sub(r.now()); left > 0; left = due.Sub(r.now()) {
-		if !r.sleep(min(left, recheck)) {
-			return false
-		}
-	}
-	return true
-}
-
-// sleep reports false if the job stops or is rescheduled first.
-func (r *runner) sleep(d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case r.job.Schedule = <-r.changed:
-		r.from, r.fresh = r.now(), true
-	case <-r.live.Done():
-	}
-	return false
+	return r.job.Schedule.next(after)
 }
 
 func later(a, b time.Time) time.Time {

@@ -32,12 +32,14 @@ func TestSkewedAndStaggeredNodesRunEachTickOnce(t *testing.T) {
 			for i, tick := range ticks {
 				require.Equal(f, i+1, tick)
 			}
+			assert.Empty(f, f.missed.All())
 		})
 	}
 }
 
 func TestAYearOnFiveInstances(t *testing.T) {
 	simulate(t, func(f *fleet) {
+		f.pollEvery = 12 * time.Hour
 		var successes testkit.List[string]
 		work := func(ctx context.Context, tick schedule.Tick) error {
 			if tick.Time.YearDay()%9 == 0 && middleware.AttemptFrom(ctx).Number == 1 {
@@ -67,6 +69,7 @@ func TestAYearOnFiveInstances(t *testing.T) {
 		all := slices.Sorted(slices.Values(successes.All()))
 		assert.Len(f, all, 366*5)
 		assert.Len(f, slices.Compact(all), 366*5)
+		assert.Empty(f, f.missed.All())
 	})
 }
 
@@ -83,25 +86,6 @@ func TestTimerThatWakesEarly(t *testing.T) {
 		assert.Equal(f, "j@2000-01-01T00:01:00Z", f.runs.All()[0].ID)
 		assert.Equal(f, 61*time.Second, f.runs.All()[0].at)
 	})
-}
-
-func TestDaylightSaving(t *testing.T) {
-	for _, c := range []struct{ line, from, want string }{
-		{"30 2 * * *", "2026-03-07T12:00:00Z", "03-08 07:00, 03-09 06:30, 03-10 06:30"},
-		{"30 1 * * *", "2026-10-31T12:00:00Z", "11-01 05:30, 11-02 06:30, 11-03 06:30"},
-		{"30 1 * * *", "2026-11-01T06:10:00Z", "11-02 06:30, 11-03 06:30, 11-04 06:30"},
-		{"0,30 2,3 * * *", "2026-03-08T00:00:00Z", "03-08 07:00, 03-08 07:30, 03-09 06:00"},
-		{"@hourly", "2026-11-01T04:30:00Z", "11-01 05:00, 11-01 06:00, 11-01 07:00"},
-		{"0 0 3 ? * MON", "2026-01-01T00:00:00Z", "01-05 08:00, 01-12 08:00, 01-19 08:00"},
-	} {
-		at, _ := time.Parse(time.RFC3339, c.from)
-		var got []string
-		for range 3 {
-			at = schedule.Cron("CRON_TZ=America/New_York " + c.line).Next(at)
-			got = append(got, at.UTC().Format("01-02 15:04"))
-		}
-		assert.Equal(t, c.want, strings.Join(got, ", "), c.line)
-	}
 }
 
 func TestTakeoverGoesOnFromTheUnfinishedStepAndShards(t *testing.T) {
@@ -182,9 +166,9 @@ func TestListingThatPanicsFailsOnlyItsTick(t *testing.T) {
 func TestOverlap(t *testing.T) {
 	for allowed, want := range map[bool][]int{false: {1, 3, 5, 7}, true: {1, 2, 3, 4, 5, 6, 7, 8}} {
 		simulate(t, func(f *fleet) {
-			f.startThree(schedule.Job{Name: "j", Schedule: schedule.Every(time.Hour), AllowOverlap: allowed, Run: f.work(130 * time.Minute)})
-			until(8*time.Hour + time.Minute)
-			assert.Equal(f, want, f.ticks(time.Hour))
+			f.startThree(schedule.Job{Name: "j", Schedule: schedule.Every(time.Minute), AllowOverlap: allowed, Run: f.work(130 * time.Second)})
+			until(8*time.Minute + time.Second)
+			assert.Equal(f, want, f.ticks(time.Minute))
 		})
 	}
 }

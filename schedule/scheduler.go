@@ -24,6 +24,9 @@ type Config struct {
 	// Grace is how long running jobs get on a stop before they are cancelled.
 	// Another instance then takes them up as interrupted. Default 10 s.
 	Grace time.Duration
+	// PollEvery is how often each job looks in the store for Pause, Resume, RunNow and
+	// Retry, and at the wall clock for a step. Default 5 s.
+	PollEvery time.Duration
 	// Observer, if set, is told what happens. It is called concurrently and must
 	// not block.
 	Observer func(Event)
@@ -52,10 +55,11 @@ func New(guard *middleware.Guard, cfg Config) (*Scheduler, error) {
 	if guard == nil {
 		return nil, errors.New("schedule: the guard is nil: pass middleware.New's")
 	}
-	if err := check.Optional("Grace", cfg.Grace); err != nil {
+	if err := errors.Join(check.Optional("Grace", cfg.Grace), check.Optional("PollEvery", cfg.PollEvery)); err != nil {
 		return nil, fmt.Errorf("schedule: %w", err)
 	}
 	cfg.Grace, cfg.Logger = cmp.Or(cfg.Grace, 10*time.Second), cmp.Or(cfg.Logger, slog.Default())
+	cfg.PollEvery = cmp.Or(cfg.PollEvery, 5*time.Second)
 	return &Scheduler{claimer: (*claim.Claimer)(guard), cfg: cfg, now: time.Now, jobs: map[string]*runner{}}, nil
 }
 
@@ -69,6 +73,7 @@ func (s *Scheduler) Add(job Job) error {
 	if s.jobs[job.Name] != nil {
 		return fmt.Errorf("schedule: there is a job %q already: choose another name, or call Reschedule", job.Name)
 	}
+	s.warnOf(job.Name, job.Schedule)
 	r := &runner{Scheduler: s, job: job, changed: make(chan Schedule, 1), stop: func() {}}
 	s.jobs[job.Name] = r
 	if s.ctx != nil {
@@ -88,12 +93,19 @@ func (s *Scheduler) Reschedule(name string, schedule Schedule) error {
 	if err := r.job.fits(schedule); err != nil {
 		return fmt.Errorf("schedule: job %q: %w", name, err)
 	}
+	s.warnOf(name, schedule)
 	select {
 	case <-r.changed:
 	default:
 	}
 	r.changed <- schedule
 	return nil
+}
+
+func (s *Scheduler) warnOf(name string, schedule Schedule) {
+	if schedule.warning != "" {
+		s.cfg.Logger.Warn("onceward: check a job's schedule", "scope", s.claimer.Scope(), "job", name, "reason", schedule.warning)
+	}
 }
 
 // Remove takes a job from this instance, and reports whether it had it. It does

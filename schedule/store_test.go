@@ -42,7 +42,9 @@ func TestCursorAndPauseHaveFieldsOfTheirOwn(t *testing.T) {
 	simulate(t, func(f *fleet) {
 		f.start(0, schedule.Job{Name: "j", Schedule: schedule.Every(time.Hour), Run: f.work(0, func(run) error { return middleware.Later(errBoom, 10*time.Minute) })})
 		until(time.Hour + time.Minute)
-		assert.Equal(f, dedup.History{Cursor: dedup.Cursor{Tick: epoch.Add(time.Hour).UnixNano(), Unfinished: true}}, f.record("j@cursor").History)
+		assert.Equal(f, dedup.History{
+			Cursor: dedup.Cursor{Tick: epoch.Add(time.Hour).UnixNano(), Unfinished: true}, Note: `state1 {"next":946692000000000000}`,
+		}, f.record("j@cursor").History)
 		failed := f.record("j@2000-01-01T01:00:00Z")
 		assert.Equal(f, "boom", failed.History.Note)
 		assert.Equal(f, 9*time.Minute, failed.Lease)
@@ -116,4 +118,21 @@ func TestRunReturnsTheStoresRefusal(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, s.Add(schedule.Job{Name: "j", Schedule: schedule.Every(time.Hour), Run: func(context.Context, schedule.Tick) error { return nil }}))
 	assert.ErrorIs(t, testkit.Recv(t, testkit.Go(func() error { return s.Run(t.Context()) })), lock.ErrInvalid)
+}
+
+func TestStoredStateIsRead(t *testing.T) {
+	simulate(t, func(f *fleet) {
+		const note = `cursor1 946684801000000000 true state1 {"paused":true,"run":true,"retry":946684802000000000,"round":1,"next":946684803000000000,` +
+			`"passed":946684802000000000,"success":946684804000000000,"missed":946684805000000000,"error":"boom",` +
+			`"history":[[946684802000000000,"missed",946684805000000000,3],[946684800000000000,"given up",946684801000000000,0]],"new":1}`
+		_, err := f.store.(dedup.Marks).Swap(f.Context(), dedup.Swap{
+			Key: dedup.Key{Scope: "test", ID: "j@cursor"}, New: dedup.Record{State: dedup.Released, Retention: time.Hour, History: dedup.History{Note: note}},
+		})
+		require.NoError(f, err)
+		second := func(n time.Duration) time.Time { return epoch.Add(n * time.Second) }
+		assert.Equal(f, schedule.Status{
+			Job: "j", Paused: true, Running: second(1), RunRequested: true, Retrying: second(2), Next: second(3), LastSuccess: second(4), LastMissed: second(5), LastError: "boom",
+			History: []schedule.Result{{Tick: second(2), Outcome: schedule.Missed, Ended: second(5), Count: 3}, {Tick: epoch, Outcome: schedule.GivenUp, Ended: second(1), Count: 1}},
+		}, f.status())
+	})
 }

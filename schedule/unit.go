@@ -1,10 +1,12 @@
 package schedule
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +20,7 @@ import (
 type unit struct {
 	tick   Tick
 	run    func(context.Context, Tick) error // it does not panic
+	round  int64                             // of an operator's retry, until the counts have been reset for that
 	waits  int
 	paused int   // the attempt before which this instance has kept a pause from the note
 	err    error // set if it was given up
@@ -66,6 +69,12 @@ func (r *runner) settle(units []*unit, concurrency int) error {
 
 // try returns the pause before the next try, unless the unit is over.
 func (r *runner) try(u *unit) (pause time.Duration, over bool) {
+	if u.round != 0 {
+		if err := r.resetCounts(u); err != nil {
+			return r.wait(u, err), false
+		}
+		u.round = 0
+	}
 	run, err := r.claim(r.work, u.tick.id(), r.job.Retention)
 	if resting, ok := errors.AsType[*claim.BackoffError](err); ok {
 		return resting.Left, false
@@ -100,6 +109,28 @@ func (r *runner) try(u *unit) (pause time.Duration, over bool) {
 		}
 	}
 	return r.failed(u, run, err), false
+}
+
+// resetCounts gives a unit its attempts again, once for each round on all instances together.
+func (r *runner) resetCounts(u *unit) error {
+	whole := Tick{Job: u.tick.Job, Time: u.tick.Time}.id()
+	once, err := r.claim(r.work, whole+retrySuffix+strconv.FormatInt(u.round, 10)+u.tick.id()[len(whole):], r.job.Retention)
+	if once == nil {
+		return err
+	}
+	run, err := r.claim(r.work, u.tick.id(), r.job.Retention)
+	if err != nil {
+		once.Abandon()
+		return err
+	} else if run != nil {
+		// After the retention, a unit without a record may have succeeded.
+		h, retention := run.Unused(), cmp.Or(r.job.Retention, r.claimer.Defaults().Retention)
+		h.Interrupted = h.Interrupted || h.Attempts == 0 && r.now().Sub(u.tick.Time) > retention-maxSkew
+		h.Failures, h.Takeovers, h.Permanent = 0, 0, false
+		run.Release(h, 0)
+	}
+	_, err = once.Succeed()
+	return err
 }
 
 // failed ends a run that did not succeed, and returns the pause before the next try.

@@ -214,3 +214,18 @@ func Fingerprint(payload []byte) []byte {
 	sum := sha256.Sum256(payload)
 	return sum[:16]
 }
+
+// Load reads a record without claiming it. The error is errors.ErrUnsupported if the store is no dedup.Marks.
+func (c *Claimer) Load(ctx context.Context, id string) (dedup.Record, error) {
+	marks, ok := c.store.(dedup.Marks)
+	if !ok {
+		return dedup.Record{}, errors.ErrUnsupported
+	}
+	callCtx, cancel := context.WithTimeout(ctx, c.cfg.StoreTimeout)
+	defer cancel()
+	record, err := marks.Load(callCtx, dedup.Key{Scope: c.cfg.Scope, ID: id})
+	if err != nil {
+		return record, unavailable(ctx, err)
+	}
+	return record, nil
+}

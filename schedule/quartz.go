@@ -1,0 +1,139 @@
+package schedule
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/robfig/cron/v3"
+)
+
+// Quartz reads a line of Java's Quartz scheduler: seconds, minutes, hours, day of the month,
+// month, day of the week and, optionally, years. One of the two day fields is ?. Sunday is 1.
+// It has L, L-2, W, LW, # and ranges that wrap around.
+//
+// The zone and daylight saving are as for Cron. So the default zone is UTC, and not the machine's.
+func Quartz(line string) Schedule {
+	s, err := parseQuartz(strings.Fields(line))
+	if err != nil {
+		return Schedule{err: fmt.Errorf("the Quartz line %.200q: %w", line, err)}
+	}
+	return s
+}
+
+// quartzLine is a line that has been read. The parsers for Go that know this dialect refuse
+// many of its lines or give other days, so testdata/quartz.tsv holds this one against Quartz.
+type quartzLine struct {
+	clock         cron.SpecSchedule // the times of each day
+	days          []dayRule         // a day has ticks if it matches any
+	months, years []int
+
+	err     error // the first mistake
+	warning string
+}
+
+func parseQuartz(fields []string) (Schedule, error) {
+	zone, fields, err := cutZone(fields)
+	if err != nil {
+		return Schedule{}, err
+	} else if len(fields) != 6 && len(fields) != 7 {
+		return Schedule{}, fmt.Errorf("it has %d fields: give six or seven with the seconds first, or use schedule.Cron", len(fields))
+	}
+	fields = append(strings.Fields(strings.ToUpper(strings.Join(fields, " "))), "*")
+
+	q := &quartzLine{}
+	const all = ^uint64(0)
+	q.clock = cron.SpecSchedule{
+		Second: bits(q.list(seconds, fields[0])), Minute: bits(q.list(minutes, fields[1])), Hour: bits(q.list(hours, fields[2])),
+		Dom: all, Month: all, Dow: all, Location: time.UTC,
+	}
+	q.months, q.years = q.list(months, fields[4]), q.list(years, fields[6])
+	switch monthDay, weekday := fields[3], fields[5]; {
+	case (monthDay == "?") == (weekday == "?"):
+		q.fail(errors.New("exactly one of the day of the month and the day of the week must be ?"))
+	case weekday == "?":
+		for term := range strings.SplitSeq(monthDay, ",") {
+			q.days = append(q.days, q.monthDay(term))
+		}
+	default:
+		q.days = []dayRule{q.weekday(weekday)}
+	}
+	if q.err != nil {
+		return Schedule{}, q.err
+	} else if q.next(time.Unix(-1, 0)).IsZero() {
+		return Schedule{}, errNeverFires
+	} else if q.next(time.Now()).IsZero() {
+		q.warning = "its years have passed, so it will not fire again"
+	}
+	return Schedule{next: inZone(q.next, q.clock.Hour, zone), warning: q.warning}, nil
+}
+
+func (q *quartzLine) fail(err error) { q.err = cmp.Or(q.err, err) }
+
+func (q *quartzLine) value(f field, text string) int {
+	n, err := f.value(text)
+	q.fail(err)
+	return max(n, f.low)
+}
+
+// list reads terms with commas between them: *, 5 or 5-9, each with an optional /step.
+func (q *quartzLine) list(f field, text string) (values []int) {
+	for term := range strings.SplitSeq(text, ",") {
+		bounds, stepText, stepped := strings.Cut(term, "/")
+		from, to, ranged := strings.Cut(bounds, "-")
+		named, step := slices.Contains(f.names, from), 1
+		if stepped && named {
+			q.warning = fmt.Sprintf("Quartz ignores a step after a name, as in %s, and so does this: write numbers", term)
+		} else if stepped {
+			var err error
+			if step, err = strconv.Atoi(stepText); err != nil || step < 0 || step > f.high {
+				q.fail(fmt.Errorf("the step of the %s is %.20q: give 1 to %d", f.name, stepText, f.high))
+			}
+		}
+		first, last := f.low, f.high
+		if bounds != "*" && (bounds != "" || !stepped) {
+			first = q.value(f, from)
+			if ranged {
+				last = q.value(f, to)
+			} else if !stepped || named || step == 0 {
+				last = first
+			}
+		}
+		if ranged && named != slices.Contains(f.names, to) {
+			q.fail(fmt.Errorf("the range %.20q has a name and a number: write two of a kind", bounds))
+		} else if last < first && f.name == years.name {
+			q.fail(fmt.Errorf("the years %.20q go backwards: put the earlier one first", bounds))
+		}
+		values = append(values, f.span(first, last, max(step, 1))...)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(values)))
+}
+
+func bits(values []int) (set uint64) {
+	for _, n := range values {
+		set |= 1 << n
+	}
+	return set
+}
+
+// next is a nextFunc on a wall clock in UTC.
+func (q *quartzLine) next(after time.Time) time.Time {
+	first := q.clock.Next(after).UTC()
+	for day := first.Truncate(24 * time.Hour); day.Year() <= years.high; {
+		switch {
+		case !slices.Contains(q.years, day.Year()):
+			day = time.Date(day.Year()+1, time.January, 1, 0, 0, 0, 0, time.UTC)
+		case !slices.Contains(q.months, int(day.Month())):
+			day = day.AddDate(0, 1, 1-day.Day())
+		case slices.ContainsFunc(q.days, func(matches dayRule) bool { return matches(day) }):
+			return later(first, q.clock.Next(day.Add(-time.Second)))
+		default:
+			day = day.AddDate(0, 0, 1)
+		}
+	}
+	return time.Time{}
+}
