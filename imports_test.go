@@ -36,7 +36,7 @@ func TestNobodyCompilesAClientTheyDoNotUse(t *testing.T) {
 		"adapters/kafka": "sarama", "adapters/franz": "franz-go", "adapters/kafkago": "kafka-go", "adapters/nats": "nats.go",
 		"adapters/delivery": "", "adapters/adaptertest": "testify",
 		"adapters/internal/group": "", "adapters/internal/partition": "", "adapters/internal/policy": "", "adapters/internal/record": "",
-		"dedup/natsstore": "nats.go", "dedup/pgxstore": "pgx", "dedup/redisstore": "go-redis", "dedup/sqlstore": "", "dedup/tiered": "",
+		"dedup/legacy": "go-redis", "dedup/natsstore": "nats.go", "dedup/pgxstore": "pgx", "dedup/redisstore": "go-redis", "dedup/sqlstore": "", "dedup/tiered": "",
 		"lock/redislock": "go-redis", "lock/zklock": "zookeeper", "lock/sqllock": "",
 		"outbox": "", "schedule": "", "monitor": "prometheus", "tracing": "opentelemetry",
 	} {

@@ -40,7 +40,8 @@ type Stuck struct {
 	// id of its own, it starts with "invalid/".
 	ID     string
 	Reason Reason
-	// Since is when this process first found it stuck, for any reason.
+	// Since is when it was first found stuck, for any reason. After 30 s that is kept in the
+	// store, so that it outlasts a restart.
 	Since time.Time
 	// Err is the latest error, if there is one.
 	Err error
@@ -83,6 +84,8 @@ const (
 	EventBreakerOpened
 	// EventBreakerClosed reports that a message has succeeded since.
 	EventBreakerClosed
+	// EventCreated reports a new handler, so that its counters can start at zero.
+	EventCreated
 )
 
 // Event is what an adapter's Config.Observer gets.

@@ -8,6 +8,27 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.name }} does not answer."
+      - alert: OncewardStoreRefusesWrites
+        # A full or read-only store still answers the probe of OncewardStoreDown.
+        expr: sum without (op) (increase(onceward_store_errors_total[2m])) >= 5 unless on (job, instance) onceward_up == 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "The store of {{ $labels.scope }} keeps refusing writes."
+      - alert: OncewardBrokerLost
+        expr: increase(onceward_broker_errors_total[2m]) > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "The consumer of {{ $labels.scope }} keeps getting errors from its broker."
+      - alert: OncewardDeadLetters
+        # The second half is for letters that were sent before the first scrape.
+        expr: >-
+          increase(onceward_dead_letters_total{result="ok"}[1h]) > 0
+          or (onceward_dead_letters_total{result="ok"} > 0 unless onceward_dead_letters_total offset 1h)
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.scope }} has dead-lettered messages in the last hour."
       - alert: OncewardLeaseLost
         expr: increase(onceward_leases_lost_total[10m]) > 0 or increase(onceward_locks_lost_total[10m]) > 0
         labels: {severity: warning}
@@ -50,3 +71,8 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "A tick of {{ $labels.name }} was given up."
+      - alert: OncewardJobMissed
+        expr: time() - max by (scope, name) (onceward_job_last_missed_timestamp_seconds) < 3600
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.name }} has missed a tick."

@@ -93,3 +93,58 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, name: paid}
             exp_annotations: {summary: "A row of the outbox paid has waited for over 5 minutes."}
+  - interval: 1m
+    input_series:
+      - {series: 'onceward_store_errors_total{instance="full", scope="payments", op="claim"}', values: 0x3 200x9 200+240x20}
+      - {series: 'onceward_up{instance="full", name="redis"}', values: 1x30}
+      - {series: 'onceward_store_errors_total{instance="down", scope="payments", op="claim"}', values: 0+240x30}
+      - {series: 'onceward_up{instance="down", name="redis"}', values: 0x30}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: OncewardStoreRefusesWrites}
+      - eval_time: 20m
+        alertname: OncewardStoreRefusesWrites
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: full, scope: payments}
+            exp_annotations: {summary: "The store of payments keeps refusing writes."}
+  - interval: 1m
+    input_series:
+      - {series: 'onceward_broker_errors_total{scope="payments"}', values: 0x3 3x9 3+6x20}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: OncewardBrokerLost}
+      - eval_time: 20m
+        alertname: OncewardBrokerLost
+        exp_alerts:
+          - exp_labels: {severity: critical, scope: payments}
+            exp_annotations: {summary: "The consumer of payments keeps getting errors from its broker."}
+  - interval: 1m
+    input_series:
+      - {series: 'onceward_dead_letters_total{scope="payments", result="ok"}', values: 0x9 46x20}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: OncewardDeadLetters}
+      - eval_time: 20m
+        alertname: OncewardDeadLetters
+        exp_alerts:
+          - exp_labels: {severity: warning, scope: payments, result: ok}
+            exp_annotations: {summary: "payments has dead-lettered messages in the last hour."}
+  - interval: 1m
+    input_series:
+      - {series: 'onceward_dead_letters_total{scope="payments", result="ok"}', values: _x10 46x80}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: OncewardDeadLetters}
+      - eval_time: 20m
+        alertname: OncewardDeadLetters
+        exp_alerts:
+          - exp_labels: {severity: warning, scope: payments, result: ok}
+            exp_annotations: {summary: "payments has dead-lettered messages in the last hour."}
+      - {eval_time: 80m, alertname: OncewardDeadLetters}
+  - interval: 1m
+    input_series:
+      - {series: 'onceward_job_last_missed_timestamp_seconds{scope="jobs", name="settle"}', values: _x10 600x80}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: OncewardJobMissed}
+      - eval_time: 20m
+        alertname: OncewardJobMissed
+        exp_alerts:
+          - exp_labels: {severity: critical, scope: jobs, name: settle}
+            exp_annotations: {summary: "settle has missed a tick."}
+      - {eval_time: 80m, alertname: OncewardJobMissed}

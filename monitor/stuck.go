@@ -38,10 +38,17 @@ func newStuckMetrics(s *set) *stuckMetrics {
 	})
 }
 
-// Adapter is the Observer of a kafka.Config or a nats.Config.
+// Adapter is the Observer of an adapter's Config.
 func (m *Monitor) Adapter(e adapters.Event) {
 	v := m.stuck
 	switch e.Kind {
+	case adapters.EventCreated: // At zero, so that an alert sees their first rise.
+		m.scope(e.Scope)
+		for _, counter := range []*prometheus.CounterVec{v.retries, v.brokerErrors, v.skipped} {
+			counter.WithLabelValues(e.Scope)
+		}
+		v.deadLetters.WithLabelValues(e.Scope, "ok")
+		v.deadLetters.WithLabelValues(e.Scope, "error")
 	case adapters.EventRetry:
 		v.retries.WithLabelValues(e.Scope).Inc()
 	case adapters.EventDeadLetter:

@@ -36,6 +36,7 @@ type cli struct {
 	Import  importCmd  `cmd:"" help:"Take over the marks of a hand-written Redis recipe."`
 	Redrive redriveCmd `cmd:"" help:"List dead letters, and send them back."`
 	Outbox  outboxCmd  `cmd:"" help:"List or remove the outbox rows that the broker refuses."`
+	Jobs    jobsCmd    `cmd:"" help:"List, pause, resume, run or retry scheduled jobs."`
 	Doctor  doctorCmd  `cmd:"" help:"Check the server's set-up against the promise."`
 }
 

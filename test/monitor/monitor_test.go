@@ -114,9 +114,20 @@ func exercise(t *testing.T, m *monitor.Monitor) (stop func()) {
 	_ = locks.Do(ctx, "secret", succeed, lock.WithWait(time.Second))
 	_ = locks.Do(ctx, "secret-2", succeed)
 
-	jobs, _ := schedule.New(testkit.Guard(t, store, middleware.Config{Scope: "jobs", Observer: m.Guard}), schedule.Config{Observer: m.Jobs})
-	require.NoError(t, jobs.Add(schedule.Job{Name: "settle", Schedule: schedule.Every(5 * time.Minute), Run: func(context.Context, schedule.Tick) error { return nil }}))
-	wg.Go(func() { _ = jobs.Run(ctx) })
+	// The instance that ran the job is down across its second tick.
+	runJob := func(ctx context.Context, observer func(schedule.Event)) {
+		jobs, _ := schedule.New(testkit.Guard(t, store, middleware.Config{Scope: "jobs", Observer: m.Guard}), schedule.Config{Observer: observer})
+		require.NoError(t, jobs.Add(schedule.Job{Name: "settle", Schedule: schedule.Every(5 * time.Minute), Run: func(context.Context, schedule.Tick) error { return nil }}))
+		require.NoError(t, jobs.Add(schedule.Job{Name: "nightly", Schedule: schedule.Cron("2,3 0 * * *"), Run: func(context.Context, schedule.Tick) error { return nil }}))
+		assert.NoError(t, jobs.Run(ctx))
+	}
+	wg.Go(func() {
+		beforeDeploy, stop := context.WithDeadline(ctx, time.Date(2000, 1, 1, 0, 2, 30, 0, time.UTC))
+		defer stop()
+		runJob(beforeDeploy, nil)
+		time.Sleep(time.Minute)
+		runJob(ctx, m.Jobs)
+	})
 	time.Sleep(6 * time.Minute)
 	return func() { cancel(); wg.Wait(); _ = lease.Release(ctx) }
 }
@@ -155,6 +166,11 @@ locks_held{locker="stock"} 1
 up{name="memory"} 1
 job_runs_total{name="settle",result="ok",scope="jobs"} 1
 job_last_success_timestamp_seconds{name="settle",scope="jobs"} 9.466851e+08
+job_last_success_timestamp_seconds{name="nightly",scope="jobs"} 9.4668492e+08
+job_last_missed_timestamp_seconds{name="nightly",scope="jobs"} 9.4668504e+08
+job_ticks_total{name="nightly",result="missed",scope="jobs"} 1
+job_paused{name="nightly",scope="jobs"} 0
+dead_letters_total{result="ok",scope="away"} 0
 job_due_timestamp_seconds{name="settle",scope="jobs"} 9.466854e+08
 `) {
 			assert.True(t, strings.Contains(text, "\nonceward_"+line), line)

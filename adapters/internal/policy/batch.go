@@ -249,9 +249,9 @@ func (t *BatchTry[M]) Finish() []Step {
 			}
 		}
 		if t.steps[i].Settled() {
-			j.settled()
+			j.settled(t.ctx)
 		} else if !t.quiet[i] && t.ctx.Err() == nil {
-			j.list(j.id, t.steps[i])
+			j.listStep(t.ctx, j.id, t.steps[i], j.wasBatched)
 		}
 	}
 	t.endSpan()

@@ -3,8 +3,10 @@ package policy
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/onceward/onceward/adapters"
@@ -13,7 +15,11 @@ import (
 	"github.com/onceward/onceward/internal/text"
 )
 
-const deadLetterTimeout = 30 * time.Second
+const (
+	deadLetterTimeout = 30 * time.Second
+	// deadLetteredNote starts the note of a message whose letter was confirmed. It is stored format.
+	deadLetteredNote = "dead-lettered: "
+)
 
 // givenUpEarlier returns why the handler must not run again, or nil.
 func (t *Try[M]) givenUpEarlier() error {
@@ -45,6 +51,7 @@ func (t *Try[M]) giveUp() {
 		}
 		// The counts start again, so that the message runs if it is sent back.
 		history.Failures, history.Takeovers, history.Permanent = 0, 0, false
+		history.Note = text.Note(errors.New(deadLetteredNote + strings.TrimPrefix(history.Note, deadLetteredNote)))
 	}
 
 	if t.started {

@@ -129,11 +129,13 @@ func (j *Job[M]) Requeued(d time.Duration) {
 	}
 }
 
-func (j *Job[M]) settled() {
+func (j *Job[M]) settled(ctx context.Context) {
 	j.unpin()
 	// An earlier delivery of the same message may have left an entry.
 	if j.listed != "" || j.policy.stuck.requeued.Load() > 0 {
-		j.policy.stuck.remove(j.policy.Position(j.Msg))
+		if shared := j.policy.stuck.remove(j.policy.Position(j.Msg)); shared {
+			j.forgetSince(ctx)
+		}
 		j.listed = ""
 	}
 }

@@ -107,12 +107,14 @@ func New[M any](c Config[M]) (*Policy[M], error) {
 	claimer := (*claim.Claimer)(c.Guard)
 	options := claimer.Supervised()
 	options.Pinned = true
-	return &Policy[M]{
+	p := &Policy[M]{
 		Config: c, claimer: claimer, options: options,
 		retry:   backoff.Policy{Min: c.MinBackoff, Max: c.MaxBackoff},
 		breaker: breaker{after: c.BreakAfter},
 		stuck:   stuckTracker{scope: claimer.Scope(), observer: c.Observer, logger: c.Logger, entries: map[string]*entry{}},
-	}, nil
+	}
+	p.Observe(adapters.Event{Kind: adapters.EventCreated})
+	return p, nil
 }
 
 // setUpBatches leaves a BatchSize of 1 without HandleBatch. With it, Handle is a batch of one.

@@ -75,11 +75,11 @@ func watchSlow(handler func() error, slow func()) error {
 }
 
 // list and observe take the id that the job is claimed under.
-func (j *Job[M]) list(id string, step Step) {
+func (j *Job[M]) list(id string, step Step) (age time.Duration, shared bool) {
 	if j.listed == "" {
 		j.listed = j.policy.Position(j.Msg)
 	}
-	j.policy.stuck.put(adapters.Stuck{Position: j.listed, ID: id, Reason: step.Reason, Err: step.Err})
+	return j.policy.stuck.put(adapters.Stuck{Position: j.listed, ID: id, Reason: step.Reason, Err: step.Err})
 }
 
 func (j *Job[M]) observe(id string, kind adapters.EventKind, reason adapters.Reason, err error) {

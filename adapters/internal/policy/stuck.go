@@ -2,8 +2,6 @@ package policy
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"log/slog"
 	"slices"
 	"sync"
@@ -11,8 +9,6 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/adapters"
-	"github.com/onceward/onceward/internal/claim"
-	"github.com/onceward/onceward/internal/text"
 )
 
 const (
@@ -38,11 +34,14 @@ type stuckTracker struct {
 	entries map[string]*entry // by position
 	period  time.Time         // when the count of lines began
 	lines   int
+	// These count the lines that were left out, until logLeftOut reports them.
+	unloggedLetters, unloggedStuck int
 }
 
 type entry struct {
 	adapters.Stuck
-	logged time.Time
+	logged time.Time   // or when a line was left out
+	shared bool        // its Since is in the store
 	expiry *time.Timer // set while the message is back at the broker
 }
 
@@ -70,10 +69,14 @@ func (t *stuckTracker) removeRequeued() {
 	}
 }
 
-func (t *stuckTracker) put(s adapters.Stuck) {
+// put returns how long the message has been listed, which is zero the first time, and whether
+// share was called for it.
+func (t *stuckTracker) put(s adapters.Stuck) (age time.Duration, shared bool) {
 	t.mu.Lock()
 	e := t.entries[s.Position]
-	if e == nil {
+	if e != nil {
+		age, shared = time.Since(e.Since), e.shared
+	} else {
 		e = &entry{Stuck: adapters.Stuck{Since: time.Now()}}
 		t.entries[s.Position] = e
 	}
@@ -86,22 +89,41 @@ func (t *stuckTracker) put(s adapters.Stuck) {
 		t.observe(adapters.EventStuck, s)
 	}
 	ordinary := (s.Reason == adapters.Busy || s.Reason == adapters.Postponed || s.Reason == adapters.Suspect) && time.Since(s.Since) < quietWait
-	due := !ordinary && time.Since(e.logged) >= logEvery && t.mayLog()
+	due := !ordinary && time.Since(e.logged) >= logEvery
 	if due {
-		e.logged = time.Now()
+		e.logged, due = time.Now(), t.mayLog(&t.unloggedStuck)
 	}
 	t.mu.Unlock()
 	if due {
 		t.logStuck(s)
 	}
+	return age, shared
 }
 
-func (t *stuckTracker) remove(position string) {
+// share says that the store has an entry's Since. If that is earlier, it replaces the entry's.
+func (t *stuckTracker) share(position string, since time.Time, earlier bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if e := t.entries[position]; e != nil {
+	e := t.entries[position]
+	if e == nil {
+		return
+	}
+	if e.shared = true; earlier {
+		t.observe(adapters.EventFreed, e.Stuck)
+		e.Since = since
+		t.observe(adapters.EventStuck, e.Stuck)
+	}
+}
+
+// remove reports whether share was called for the entry.
+func (t *stuckTracker) remove(position string) (shared bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	e := t.entries[position]
+	if e != nil {
 		t.delete(e)
 	}
+	return e != nil && e.shared
 }
 
 // removeAfter keeps the entry of a requeued message for d, or until it is put again.
@@ -128,7 +150,7 @@ func (t *stuckTracker) removeAfter(position string, d time.Duration) {
 	e.expiry = expiry
 }
 
-// delete, stopExpiry and mayLog need t.mu.
+// delete and stopExpiry need t.mu.
 func (t *stuckTracker) delete(e *entry) {
 	t.stopExpiry(e)
 	delete(t.entries, e.Position)
@@ -143,57 +165,8 @@ func (t *stuckTracker) stopExpiry(e *entry) {
 	}
 }
 
-func (t *stuckTracker) mayLog() bool {
-	if time.Since(t.period) >= logEvery {
-		t.period, t.lines = time.Now(), 0
-	}
-	t.lines++
-	return t.lines <= logBurst
-}
-
 func (t *stuckTracker) observe(kind adapters.EventKind, s adapters.Stuck) {
 	if t.observer != nil {
 		t.observer(adapters.Event{Kind: kind, Scope: t.scope, Stuck: s})
 	}
-}
-
-func (t *stuckTracker) logStuck(s adapters.Stuck) {
-	args := t.scope + " " + text.ID(s.ID)
-	level, remedy := slog.LevelWarn, "see who runs it and why: onceward inspect "+args
-	switch s.Reason {
-	case adapters.Held:
-		level, remedy = slog.LevelError, "set Config.DeadLetter, or skip the message: onceward skip "+args+" or run it again: onceward forget "+args
-	case adapters.Failing:
-		level, remedy = slog.LevelError, "it is retried; fix the cause, or skip the message: onceward skip "+args
-	case adapters.Undeliverable:
-		level, remedy = slog.LevelError, "fix the dead-letter destination, or skip the message: onceward skip "+args
-	case adapters.Suspect:
-		remedy = "it waits for another message that is suspected of causing crashes; if that one hangs, set the guard's Timeout"
-	case adapters.BreakerOpen:
-		remedy = "bring the handler's downstream back; if it is there and the message is at fault, skip it: onceward skip " + args
-	case adapters.Unavailable:
-		remedy = "bring the store back; the message waits"
-	}
-	t.log(level, "onceward: a message is stuck", s.Position, s.ID, s.Err,
-		slog.String("reason", string(s.Reason)), slog.Time("since", s.Since), slog.String("remedy", remedy))
-}
-
-func (t *stuckTracker) logDeadLetter(f adapters.Failure) {
-	t.mu.Lock()
-	due := t.mayLog()
-	t.mu.Unlock()
-	if due {
-		t.log(slog.LevelWarn, "onceward: a message was dead-lettered", f.Position, f.ID, f.Err, slog.Int("attempts", f.Attempts))
-	}
-}
-
-func (t *stuckTracker) log(level slog.Level, msg, position, id string, err error, more ...slog.Attr) {
-	attrs := []slog.Attr{slog.String("scope", t.scope), slog.String("position", position), slog.String("id", text.ID(id))}
-	if err != nil {
-		attrs = append(attrs, slog.String("error", text.Note(err)))
-	}
-	if panicked, ok := errors.AsType[*claim.PanicError](err); ok {
-		more = append(more, slog.String("stack", string(panicked.Stack)))
-	}
-	t.logger.LogAttrs(context.Background(), level, msg, append(attrs, more...)...)
 }

@@ -160,9 +160,9 @@ func (t *Try[M]) Finish() Step {
 	}
 	t.endSpan()
 	if t.step.Settled() {
-		t.job.settled()
+		t.job.settled(t.ctx)
 	} else if t.ctx.Err() == nil && !t.abandoned {
-		t.job.list(t.id, t.step)
+		t.job.listStep(t.ctx, t.id, t.step, t.started)
 	}
 	return t.step
 }

@@ -1,0 +1,77 @@
+package policy
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/onceward/onceward/adapters"
+	"github.com/onceward/onceward/internal/claim"
+	"github.com/onceward/onceward/internal/text"
+)
+
+// mayLog needs t.mu. It counts a line that it refuses in leftOut, which is one of t's fields.
+func (t *stuckTracker) mayLog(leftOut *int) bool {
+	if time.Since(t.period) >= logEvery {
+		t.period, t.lines = time.Now(), 0
+	}
+	if t.lines++; t.lines <= logBurst {
+		return true
+	}
+	if t.unloggedLetters+t.unloggedStuck == 0 {
+		time.AfterFunc(logEvery-time.Since(t.period), t.logLeftOut)
+	}
+	*leftOut++
+	return false
+}
+
+func (t *stuckTracker) logLeftOut() {
+	t.mu.Lock()
+	letters, stuck := t.unloggedLetters, t.unloggedStuck
+	t.unloggedLetters, t.unloggedStuck = 0, 0
+	t.mu.Unlock()
+	t.logger.Warn("onceward: more messages were dead-lettered or are stuck than the log names; onceward list shows them",
+		"scope", t.scope, "dead_letters_left_out", letters, "stuck_left_out", stuck)
+}
+
+func (t *stuckTracker) logStuck(s adapters.Stuck) {
+	args := t.scope + " " + text.ID(s.ID)
+	level, remedy := slog.LevelWarn, "see who runs it and why: onceward inspect "+args
+	switch s.Reason {
+	case adapters.Held:
+		level, remedy = slog.LevelError, "set Config.DeadLetter, or skip the message: onceward skip "+args+" or run it again: onceward retry "+args
+	case adapters.Failing:
+		level, remedy = slog.LevelError, "it is retried; fix the cause, or skip the message: onceward skip "+args
+	case adapters.Undeliverable:
+		level, remedy = slog.LevelError, "fix the dead-letter destination, or skip the message: onceward skip "+args
+	case adapters.Suspect:
+		remedy = "it waits for another message that is suspected of causing crashes; if that one hangs, set the guard's Timeout"
+	case adapters.BreakerOpen:
+		remedy = "bring the handler's downstream back; if it is there and the message is at fault, skip it: onceward skip " + args
+	case adapters.Unavailable:
+		remedy = "bring the store back; the message waits"
+	}
+	t.log(level, "onceward: a message is stuck", s.Position, s.ID, s.Err,
+		slog.String("reason", string(s.Reason)), slog.Time("since", s.Since), slog.String("remedy", remedy))
+}
+
+func (t *stuckTracker) logDeadLetter(f adapters.Failure) {
+	t.mu.Lock()
+	due := t.mayLog(&t.unloggedLetters)
+	t.mu.Unlock()
+	if due {
+		t.log(slog.LevelWarn, "onceward: a message was dead-lettered", f.Position, f.ID, f.Err, slog.Int("attempts", f.Attempts))
+	}
+}
+
+func (t *stuckTracker) log(level slog.Level, msg, position, id string, err error, more ...slog.Attr) {
+	attrs := []slog.Attr{slog.String("scope", t.scope), slog.String("position", position), slog.String("id", text.ID(id))}
+	if err != nil {
+		attrs = append(attrs, slog.String("error", text.Note(err)))
+	}
+	if panicked, ok := errors.AsType[*claim.PanicError](err); ok {
+		more = append(more, slog.String("stack", string(panicked.Stack)))
+	}
+	t.logger.LogAttrs(context.Background(), level, msg, append(attrs, more...)...)
+}

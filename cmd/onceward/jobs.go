@@ -1,0 +1,214 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/internal/text"
+	"github.com/onceward/onceward/lock"
+	"github.com/onceward/onceward/middleware"
+	"github.com/onceward/onceward/schedule"
+)
+
+type jobsCmd struct {
+	List    jobsListCmd    `cmd:"" default:"withargs" help:"List each job with its state, last success and next tick."`
+	History jobsHistoryCmd `cmd:"" help:"Show what became of a job's latest ticks."`
+	Pause   jobsPauseCmd   `cmd:"" help:"Keep all instances from beginning its ticks."`
+	Resume  jobsResumeCmd  `cmd:"" help:"End a pause."`
+	RunNow  jobsRunCmd     `cmd:"" name:"run" help:"Ask for one tick now."`
+	Retry   jobsRetryCmd   `cmd:"" help:"Ask to run a tick that was given up or missed."`
+}
+
+// scheduler returns one without jobs. Its short lease limits the harm of a command that is killed.
+func (s *session) scheduler(scope string) (*schedule.Scheduler, store, error) {
+	if err := check.Scope(scope); err != nil {
+		return nil, nil, exit{exitUsage, err}
+	}
+	marks, err := s.store()
+	if err != nil {
+		return nil, nil, err
+	}
+	guard, err := middleware.New(marks.(dedup.Store), middleware.Config{Scope: scope, Lease: 10 * time.Second})
+	if err != nil {
+		return nil, nil, err
+	}
+	jobs, err := schedule.New(guard, schedule.Config{})
+	return jobs, marks, err
+}
+
+type jobRow struct {
+	Job         string    `json:"job"`
+	State       string    `json:"state"`
+	Running     time.Time `json:"running,omitzero"`
+	Retrying    time.Time `json:"retrying,omitzero"`
+	LastSuccess time.Time `json:"last_success,omitzero"`
+	LastResult  string    `json:"last_result,omitempty"`
+	Next        time.Time `json:"next,omitzero"`
+}
+
+// overdueAfter is how long after its time a tick that has not begun shows that no instance has the job.
+const overdueAfter = time.Minute
+
+func describeJob(status schedule.Status) jobRow {
+	row := jobRow{Job: status.Job, Running: status.Running, Retrying: status.Retrying, LastSuccess: status.LastSuccess, Next: status.Next}
+	var states []string
+	for _, state := range []struct {
+		name string
+		is   bool
+	}{
+		{"paused", status.Paused}, {"running", !status.Running.IsZero()}, {"retrying", !status.Retrying.IsZero()}, {"requested", status.RunRequested},
+	} {
+		if state.is {
+			states = append(states, state.name)
+		}
+	}
+	if row.State = strings.Join(states, ","); row.State == "" {
+		row.State = "waiting"
+		if !status.Next.IsZero() && time.Since(status.Next) > overdueAfter {
+			row.State = "overdue"
+		}
+	}
+	if len(status.History) > 0 {
+		row.LastResult = string(status.History[0].Outcome)
+	}
+	return row
+}
+
+func (r jobRow) cells() [][2]string {
+	return [][2]string{{"job", r.Job}, {"state", r.State}, {"last success", when(r.LastSuccess)}, {"last result", r.LastResult}, {"next", when(r.Next)}}
+}
+
+type jobsListCmd struct {
+	Scope string `arg:"" help:"The scope of the scheduler's guard."`
+}
+
+func (c jobsListCmd) Run(s *session) error {
+	jobs, marks, err := s.scheduler(c.Scope)
+	if err != nil {
+		return err
+	}
+	read, stop := progress("records")
+	defer stop()
+	names := map[string]bool{}
+	for e, err := range marks.List(s.ctx, c.Scope) {
+		if err != nil {
+			return err
+		}
+		// Unlike a message with such an id, a cursor is never done and has no failures.
+		name, isCursor := strings.CutSuffix(e.ID, "@cursor")
+		if read.Add(1); isCursor && check.Scope(name) == nil && e.State != dedup.Done && e.History.Failures == 0 {
+			names[name] = true
+		}
+	}
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		status, err := call(s, func(ctx context.Context) (schedule.Status, error) { return jobs.Status(ctx, name) })
+		if err == nil {
+			s.out.add(describeJob(status))
+		} else if !errors.Is(err, schedule.ErrUnknownJob) {
+			errs = append(errs, err)
+		}
+	}
+	s.out.ifEmpty(fmt.Sprintf("There is no job among the scope's %d records. onceward scopes lists the scopes.", read.Load()))
+	return errors.Join(errs...)
+}
+
+type jobArgs struct {
+	Scope string `arg:"" help:"The scope of the scheduler's guard."`
+	Job   string `arg:"" help:"The job's name."`
+}
+
+// act calls change, which may be nil, and returns the job's status after that.
+func (a jobArgs) act(s *session, change func(*schedule.Scheduler, context.Context, string) error) (schedule.Status, error) {
+	jobs, _, err := s.scheduler(a.Scope)
+	if err != nil {
+		return schedule.Status{}, err
+	}
+	status, err := call(s, func(ctx context.Context) (schedule.Status, error) {
+		if change != nil {
+			if err := change(jobs, ctx, a.Job); err != nil {
+				return schedule.Status{}, err
+			}
+		}
+		return jobs.Status(ctx, a.Job)
+	})
+	switch {
+	case errors.Is(err, schedule.ErrUnknownJob):
+		err = exit{exitUnknown, fmt.Errorf("%w; onceward jobs %s lists the jobs", err, a.Scope)}
+	case errors.Is(err, schedule.ErrNotRetryable):
+		err = exit{exitUsage, fmt.Errorf("%w; see onceward jobs history %s %s", err, a.Scope, a.Job)}
+	case errors.Is(err, lock.ErrInvalid):
+		err = exit{exitUsage, err}
+	}
+	return status, err
+}
+
+func (a jobArgs) control(s *session, change func(*schedule.Scheduler, context.Context, string) error) error {
+	status, err := a.act(s, change)
+	if err == nil {
+		s.out.one(describeJob(status))
+	}
+	return err
+}
+
+type (
+	jobsPauseCmd   struct{ jobArgs }
+	jobsResumeCmd  struct{ jobArgs }
+	jobsRunCmd     struct{ jobArgs }
+	jobsHistoryCmd struct{ jobArgs }
+	jobsRetryCmd   struct {
+		jobArgs
+		Tick time.Time `arg:"" help:"The tick as the history shows it, such as 2027-01-31T02:00:00Z."`
+	}
+)
+
+func (c jobsPauseCmd) Run(s *session) error  { return c.control(s, (*schedule.Scheduler).Pause) }
+func (c jobsResumeCmd) Run(s *session) error { return c.control(s, (*schedule.Scheduler).Resume) }
+func (c jobsRunCmd) Run(s *session) error    { return c.control(s, (*schedule.Scheduler).RunNow) }
+
+func (c jobsRetryCmd) Run(s *session) error {
+	return c.control(s, func(jobs *schedule.Scheduler, ctx context.Context, name string) error {
+		return jobs.Retry(ctx, name, c.Tick)
+	})
+}
+
+type tickRow struct {
+	Tick   time.Time `json:"tick"`
+	Result string    `json:"result"`
+	Count  int       `json:"count"`
+	Ended  time.Time `json:"ended"`
+	Error  string    `json:"error,omitempty"`
+}
+
+func (r tickRow) cells() [][2]string {
+	return [][2]string{{"tick", r.Tick.Format(time.RFC3339Nano)}, {"result", r.Result}, {"ticks", count(r.Count)}, {"ended", when(r.Ended)}, {"error", r.Error}}
+}
+
+func (c jobsHistoryCmd) Run(s *session) error {
+	status, err := c.act(s, nil)
+	if err != nil {
+		return err
+	}
+	var lastGivenUp time.Time
+	for _, r := range status.History {
+		if r.Outcome == schedule.GivenUp && r.Ended.After(lastGivenUp) {
+			lastGivenUp = r.Ended
+		}
+	}
+	for _, r := range status.History {
+		row := tickRow{Tick: r.Tick, Result: string(r.Outcome), Count: r.Count, Ended: r.Ended}
+		if r.Outcome == schedule.GivenUp && r.Ended.Equal(lastGivenUp) {
+			row.Error = text.Line(status.LastError)
+		}
+		s.out.add(row)
+	}
+	s.out.ifEmpty("No tick has ended yet.")
+	return nil
+}

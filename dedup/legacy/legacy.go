@@ -1,0 +1,172 @@
+// Package legacy lets guarded consumers run beside ones that use the hand-written Redis recipe,
+// with a key for "processed" and another for the lock. It serves a rolling switch, and is then
+// taken out. docs/switching.md has the steps.
+package legacy
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/ctxutil"
+	"github.com/onceward/onceward/internal/watchdog"
+	"github.com/onceward/onceward/lock"
+)
+
+// Config names the old consumers' keys. The zero value works.
+type Config struct {
+	// ProcessedPrefix and LockPrefix come before the id in those keys. Defaults
+	// "message:processed:" and "message:lock:".
+	ProcessedPrefix, LockPrefix string
+	// ProcessedValue is what the old consumers write in a processed key. Any value is read as
+	// processed. Default "1".
+	ProcessedValue string
+}
+
+// Wrap returns a store that also reads and writes the old keys on the client, which it never
+// closes or changes. A message is done if either has it so, and runs only under both locks. The
+// inbox's transactions pass through.
+//
+// The old keys have no scope, so give the result to one guard, whose ids are those in the keys.
+// It does not contact Redis.
+func Wrap(store dedup.Store, client redis.UniversalClient, cfg Config) (dedup.Store, error) {
+	cfg.ProcessedPrefix, cfg.LockPrefix = cmp.Or(cfg.ProcessedPrefix, "message:processed:"), cmp.Or(cfg.LockPrefix, "message:lock:")
+	cfg.ProcessedValue = cmp.Or(cfg.ProcessedValue, "1")
+	switch {
+	case store == nil || client == nil:
+		return nil, errors.New("legacy: the store or the client is nil: pass the new store, and the Redis that the old consumers use")
+	case strings.Contains(cfg.ProcessedPrefix+cfg.LockPrefix, "*"):
+		return nil, errors.New("legacy: a prefix has a *: give only the text before the id")
+	case cfg.ProcessedPrefix == cfg.LockPrefix:
+		return nil, errors.New("legacy: the two prefixes are the same: give the processed key's and the lock's")
+	}
+	return &bridge{store: store, client: client, cfg: cfg}, nil
+}
+
+// bridge holds the old lock around each claim of the new store.
+type bridge struct {
+	store  dedup.Store
+	client redis.UniversalClient
+	cfg    Config
+}
+
+var (
+	//go:embed lock.lua
+	lockSource string
+	lockScript = redis.NewScript(lockSource)
+)
+
+// changeLock reports whether the claim's owner had the lock, or has taken it.
+func (b *bridge) changeLock(ctx context.Context, action string, c dedup.Claim) (bool, error) {
+	return await(ctx, func() (bool, error) {
+		return lockScript.Run(ctx, b.client, []string{b.cfg.LockPrefix + c.ID}, action, c.Owner, watchdog.Millis(c.Lease)).Bool()
+	})
+}
+
+// unlock may fail: the lock runs out.
+func (b *bridge) unlock(ctx context.Context, c dedup.Claim) { _, _ = b.changeLock(ctx, "release", c) }
+
+func (b *bridge) isProcessed(ctx context.Context, id string) (bool, error) {
+	return await(ctx, func() (bool, error) {
+		n, err := b.client.Exists(ctx, b.cfg.ProcessedPrefix+id).Result()
+		return n > 0, err
+	})
+}
+
+func (b *bridge) setProcessed(ctx context.Context, c dedup.Claim) error {
+	_, err := await(ctx, func() (bool, error) {
+		return true, b.client.Set(ctx, b.cfg.ProcessedPrefix+c.ID, b.cfg.ProcessedValue, max(c.Retention, c.Lease)).Err()
+	})
+	return err
+}
+
+// await ends with ctx, which go-redis ignores during I/O.
+func await(ctx context.Context, call func() (bool, error)) (bool, error) {
+	ok, err := ctxutil.Await(ctx, call)
+	if err != nil {
+		return false, fmt.Errorf("legacy: the old keys: %w", err)
+	}
+	return ok, nil
+}
+
+// Claim leaves the lock to run out after an error. The owner may claim again, and an unlock
+// that arrived late would then let an old consumer in.
+func (b *bridge) Claim(ctx context.Context, c dedup.Claim) (dedup.Answer, error) {
+	locked, err := b.changeLock(ctx, "take", c)
+	if err != nil {
+		return dedup.Answer{}, err
+	} else if !locked {
+		return dedup.Answer{Verdict: dedup.Busy}, nil
+	}
+	processed, err := b.isProcessed(ctx, c.ID)
+	if err != nil {
+		return dedup.Answer{}, err
+	}
+	answer, err := b.store.Claim(ctx, c)
+	if err != nil {
+		return dedup.Answer{}, err
+	}
+
+	// Where only one side has it as done, the other learns of that.
+	switch done := answer.Verdict == dedup.Duplicate; {
+	case done && !processed:
+		err = b.setProcessed(ctx, c)
+	case processed && !done:
+		answer, err = dedup.Answer{Verdict: dedup.Duplicate}, b.store.Complete(ctx, dedup.Completion{Claim: c})
+	}
+	if err != nil {
+		return dedup.Answer{}, err
+	} else if answer.Verdict != dedup.Acquired {
+		b.unlock(ctx, c)
+	}
+	answer.Lease = min(answer.Lease, c.Lease)
+	return answer, nil
+}
+
+func (b *bridge) Renew(ctx context.Context, c dedup.Claim) (dedup.Renewal, error) {
+	if held, err := b.changeLock(ctx, "renew", c); err != nil {
+		return dedup.Renewal{}, err
+	} else if !held {
+		return dedup.Renewal{}, fmt.Errorf("legacy: the old lock has gone: %w", lock.ErrLeaseLost)
+	}
+	renewal, err := b.store.Renew(ctx, c)
+	renewal.Lease = min(renewal.Lease, c.Lease)
+	return renewal, err
+}
+
+// Complete writes the old key first, since both kinds of consumer read that one.
+func (b *bridge) Complete(ctx context.Context, c dedup.Completion) error {
+	err := errors.Join(b.setProcessed(ctx, c.Claim), b.store.Complete(ctx, c))
+	if err == nil {
+		b.unlock(ctx, c.Claim)
+	}
+	return err
+}
+
+func (b *bridge) Release(ctx context.Context, r dedup.Release) error {
+	err := b.store.Release(ctx, r)
+	if err == nil {
+		b.unlock(ctx, r.Claim)
+	}
+	return err
+}
+
+const markPause = 100 * time.Millisecond
+
+// afterCommit tries to write the old key until ctx ends. The commit stands either way, so it has
+// no error. Without the key, the lock is left to keep old consumers out for as long as it can.
+func (b *bridge) afterCommit(ctx context.Context, c dedup.Claim) {
+	for b.setProcessed(ctx, c) != nil {
+		if !ctxutil.Sleep(ctx, markPause) {
+			return
+		}
+	}
+	b.unlock(ctx, c)
+}

@@ -1,0 +1,73 @@
+package command_test
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/sqlstore"
+	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/middleware"
+	"github.com/onceward/onceward/schedule"
+	"github.com/onceward/onceward/test/testdb"
+	"github.com/onceward/onceward/test/testserver"
+)
+
+func TestJobs(t *testing.T) {
+	t.Parallel()
+	t.Run("redis", func(t *testing.T) {
+		addr := testserver.Redis(t).Addr
+		store, _ := onRedis(t, testserver.RedisClient(t, addr))
+		controlJobs(t, "redis://"+addr, store)
+	})
+	t.Run("postgres", func(t *testing.T) {
+		server := testdb.Start(t, "postgres")
+		db := server.Open(t)
+		require.NoError(t, sqlstore.Migrate(t.Context(), db))
+		store, err := sqlstore.New(t.Context(), db, sqlstore.Config{})
+		require.NoError(t, err)
+		controlJobs(t, server.URL, store)
+	})
+}
+
+func controlJobs(t *testing.T, url string, store dedup.Store) {
+	var runs atomic.Int32
+	jobs, err := schedule.New(testkit.Guard(t, store, middleware.Config{Scope: "jobs"}), schedule.Config{PollEvery: 100 * time.Millisecond})
+	require.NoError(t, err)
+	require.NoError(t, jobs.Add(schedule.Job{Name: "settle", Schedule: schedule.Quartz("0 0 2 1 1 ? 2099"), Run: func(context.Context, schedule.Tick) error {
+		if runs.Add(1) == 1 {
+			return middleware.Permanent(errors.New("the bank is\naway"))
+		}
+		return nil
+	}}))
+	done := testkit.Go(func() error { return jobs.Run(t.Context()) })
+	t.Cleanup(func() { assert.NoError(t, testkit.Recv(t, done)) })
+	await := func(what string, reached func(schedule.Status) bool) {
+		testkit.Until(t, what, func() bool { status, err := jobs.Status(t.Context(), "settle"); return err == nil && reached(status) })
+	}
+	await("it waits", func(s schedule.Status) bool { return !s.Next.IsZero() })
+
+	assert.Regexp(t, `settle +waiting +- +- +2099-01-01T02:00:00Z\n$`, onceward(t, url, 0, "jobs", "jobs"))
+	assert.Contains(t, onceward(t, url, 4, "jobs", "pause", "jobs", "setle"), "onceward jobs jobs lists")
+	assert.Regexp(t, `state +paused\n`, onceward(t, url, 0, "jobs", "pause", "jobs", "settle"))
+	onceward(t, url, 0, "jobs", "run", "jobs", "settle")
+	await("it is given up", func(s schedule.Status) bool { return len(s.History) == 1 })
+
+	history := regexp.MustCompile(`\n(\S+) +given up .*the bank is\\naway\n$`).FindStringSubmatch(onceward(t, url, 0, "jobs", "history", "jobs", "settle"))
+	require.NotNil(t, history)
+	assert.Contains(t, onceward(t, url, 2, "jobs", "retry", "jobs", "settle", "2020-01-01T00:00:00Z"), "onceward jobs history jobs settle")
+	onceward(t, url, 0, "jobs", "retry", "jobs", "settle", history[1])
+	await("it has succeeded", func(s schedule.Status) bool { return !s.LastSuccess.IsZero() })
+	onceward(t, url, 0, "jobs", "resume", "jobs", "settle")
+
+	assert.Regexp(t, `^{"job":"settle","state":"waiting","last_success":"[^"]+","last_result":"succeeded","next":"2099-01-01T02:00:00Z"}\n$`, onceward(t, url, 0, "jobs", "jobs", "--json"))
+	assert.Contains(t, onceward(t, url, 0, "list", "jobs"), "Nothing is running or failing")
+	assert.EqualValues(t, 2, runs.Load())
+}
