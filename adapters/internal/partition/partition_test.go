@@ -29,10 +29,11 @@ var errBoom = errors.New("boom")
 // rig is one partition on a fake clock. A record is its offset, which is its id too.
 type rig struct {
 	*testing.T
-	store dedup.Store
-	guard middleware.Config
-	size  int                // of each record
-	key   func(int64) []byte // nil for records without one
+	store    dedup.Store
+	guard    middleware.Config
+	size     int                // of each record
+	key      func(int64) []byte // nil for records without one
+	isMarker func(int64) bool   // nil if there are none
 
 	records   chan int64
 	committed atomic.Int64
@@ -78,7 +79,9 @@ func (r *rig) consume(n int64, cfg config, handle func(context.Context, int64) e
 	r.revoke, r.done = revoke, testkit.Go(func() error {
 		return partition.Run(ctx, partition.Config[int64]{
 			Policy: p, Commit: r.committed.Store,
-			Describe: func(m int64) partition.Record { return partition.Record{Offset: m, Key: r.key(m), Size: r.size} },
+			Describe: func(m int64) partition.Record {
+				return partition.Record{Offset: m, Key: r.key(m), Size: r.size, Marker: r.isMarker != nil && r.isMarker(m)}
+			},
 		}, r.records)
 	})
 }
@@ -221,5 +224,23 @@ func TestRefusedSettingsEndTheRun(t *testing.T) {
 		r.consume(10, config{Concurrency: 4}, succeed)
 		assert.ErrorIs(r, <-r.done, lock.ErrInvalid)
 		assert.Zero(r, r.committed.Load())
+	})
+}
+
+func TestTheCommitPassesAMarkerOnlyAfterTheRecordsBeforeIt(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.isMarker = func(m int64) bool { return m%3 != 1 }
+		finish := make(chan struct{})
+		r.consume(9, config{Concurrency: 2}, func(_ context.Context, m int64) error {
+			if m == 4 {
+				<-finish
+			}
+			return nil
+		})
+		time.Sleep(time.Minute)
+		assert.EqualValues(r, 4, r.committed.Load())
+		close(finish)
+		assert.Equal(r, 9, r.stopAfter(time.Minute))
+		assert.Equal(r, 3, r.runs.Len())
 	})
 }
