@@ -136,3 +136,23 @@ func TestStoredStateIsRead(t *testing.T) {
 		}, f.status())
 	})
 }
+
+// The instance that waits for the tick would take its claim over, beside a later tick.
+func TestATickWhoseMarkWasLostIsNotOver(t *testing.T) {
+	simulate(t, func(f *fleet) {
+		shared := f.store
+		f.store = testkit.Flaky{Store: shared, Before: func(_ context.Context, op, id string) error {
+			if op == "complete" && time.Since(epoch) < 100*time.Second {
+				return errBoom
+			}
+			return nil
+		}}
+		f.start(0, schedule.Job{Name: "j", Schedule: schedule.Every(time.Minute), Run: f.work(0)})
+		f.store = shared
+		until(95 * time.Second)
+		assert.Equal(f, epoch.Add(time.Minute), f.status().Running)
+		until(150 * time.Second)
+		assert.Equal(f, dedup.Done, f.record("j@2000-01-01T00:01:00Z").State)
+		assert.Equal(f, []int{1, 2}, f.ticks(time.Minute))
+	})
+}

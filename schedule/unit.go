@@ -18,12 +18,13 @@ import (
 
 // unit is what runs once: a plain job's tick, a step or a shard.
 type unit struct {
-	tick   Tick
-	run    func(context.Context, Tick) error // it does not panic
-	round  int64                             // of an operator's retry, until the counts have been reset for that
-	waits  int
-	paused int   // the attempt before which this instance has kept a pause from the note
-	err    error // set if it was given up
+	tick      Tick
+	run       func(context.Context, Tick) error // it does not panic
+	round     int64                             // of an operator's retry, until the counts have been reset for that
+	waits     int
+	succeeded bool  // here; its mark may still be missing
+	paused    int   // the attempt before which this instance has kept a pause from the note
+	err       error // set if it was given up
 }
 
 // settle tries the units until each has succeeded or is given up, on any instance.
@@ -86,6 +87,8 @@ func (r *runner) try(u *unit) (pause time.Duration, over bool) {
 
 	h := run.History()
 	switch noted := pauseInNote(h); {
+	case u.succeeded:
+		return r.mark(u, run)
 	case r.claimer.Exhausted(h, r.job.MaxAttempts):
 		run.Abandon()
 		u.err = claim.LastFailure(h)
@@ -103,12 +106,21 @@ func (r *runner) try(u *unit) (pause time.Duration, over bool) {
 	if err != nil {
 		return r.wait(u, err), false
 	}
-	if err = u.run(ctx, u.tick); err == nil {
-		if _, err = run.Succeed(); err == nil {
-			return 0, true
-		}
+	if err = u.run(ctx, u.tick); err != nil {
+		return r.failed(u, run, err), false
 	}
-	return r.failed(u, run, err), false
+	return r.mark(u, run)
+}
+
+// mark records a success. Without its mark a unit is not over: another instance could
+// take its claim over, and run it beside a later step or tick.
+func (r *runner) mark(u *unit, run *claim.Run) (pause time.Duration, over bool) {
+	outcome, err := run.Succeed()
+	if err != nil {
+		return r.failed(u, run, err), false
+	}
+	u.succeeded = true
+	return r.wait(u, nil), outcome == claim.Handled
 }
 
 // resetCounts gives a unit its attempts again, once for each round on all instances together.
