@@ -8,8 +8,6 @@ import (
 
 	"go.uber.org/goleak"
 
-	"go.uber.org/goleak"
-
 	"github.com/onceward/onceward/internal/testkit"
 )
 
