@@ -34,6 +34,8 @@ const (
 // matches another's keys. A scope cannot contain a slash.
 func scopeToken(scope string) string { return strings.ReplaceAll(scope, ".", "/") }
 
+func scopeOfToken(token string) string { return strings.ReplaceAll(token, "/", ".") }
+
 // encodeKey returns a legal key of up to 1,495 bytes. It checks its input because
 // the server closes a connection that sends an overlong subject.
 func encodeKey(k dedup.Key) (string, error) {

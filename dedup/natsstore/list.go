@@ -6,15 +6,11 @@ import (
 	"iter"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/check"
 )
 
 const (
-	// listIdleTime is how long the server keeps the consumer of a listing that has stopped.
-	listIdleTime = 5 * time.Minute
 	// clockMaxAge is how long a listing uses one reading of the leader's clock.
 	clockMaxAge = time.Second
 )
@@ -34,23 +30,11 @@ func (s *Store) list(ctx context.Context, scope string, yield func(dedup.Entry) 
 	if err := check.Scope(scope); err != nil {
 		return invalid(err)
 	}
-	stream := streamName(s.cfg.Bucket)
-	consumer, err := s.js.CreateConsumer(ctx, stream, jetstream.ConsumerConfig{
-		FilterSubject: subjectPrefix(s.cfg.Bucket) + scopeToken(scope) + ".*",
-		AckPolicy:     jetstream.AckNonePolicy, Replicas: 1, MemoryStorage: true, InactiveThreshold: listIdleTime,
-	})
-	if err != nil {
-		return err
-	}
-	defer func() { // After a failure, the server removes it once it is idle.
-		_ = s.js.DeleteConsumer(ctx, stream, consumer.CachedInfo().Name)
-	}()
-
 	var (
 		now    clock
 		readAt time.Time
 	)
-	for msg, err := range scan(ctx, consumer) {
+	for msg, err := range s.scanKeys(ctx, scopeToken(scope)+".*", false) {
 		if err != nil {
 			return err
 		}

@@ -22,6 +22,28 @@ type scanned struct {
 
 var errScanGap = errors.New("some records were lost on their way: try again")
 
+// listIdleTime is how long the server keeps the consumer of a listing that has stopped.
+const listIdleTime = 5 * time.Minute
+
+// scanKeys yields the entries whose key matches a filter, through a temporary consumer.
+func (s *Store) scanKeys(ctx context.Context, filter string, headersOnly bool) iter.Seq2[scanned, error] {
+	return func(yield func(scanned, error) bool) {
+		stream := streamName(s.cfg.Bucket)
+		consumer, err := s.js.CreateConsumer(ctx, stream, jetstream.ConsumerConfig{
+			FilterSubject: subjectPrefix(s.cfg.Bucket) + filter, HeadersOnly: headersOnly,
+			AckPolicy: jetstream.AckNonePolicy, Replicas: 1, MemoryStorage: true, InactiveThreshold: listIdleTime,
+		})
+		if err != nil {
+			yield(scanned{}, err)
+			return
+		}
+		defer func() { // After a failure, the server removes it once it is idle.
+			_ = s.js.DeleteConsumer(ctx, stream, consumer.CachedInfo().Name)
+		}()
+		scan(ctx, consumer)(yield)
+	}
+}
+
 // scan yields a new consumer's messages until none is pending.
 func scan(ctx context.Context, consumer jetstream.Consumer) iter.Seq2[scanned, error] {
 	return func(yield func(scanned, error) bool) {

@@ -36,8 +36,10 @@ const (
 	allFlags        = 15
 )
 
+const keyPrefix = "onceward:"
+
 func keyOf(k dedup.Key) string {
-	return "onceward:" + k.Scope + ":" + k.ID
+	return keyPrefix + k.Scope + ":" + k.ID
 }
 
 // ownerPrefix is how every claim of the owner begins.

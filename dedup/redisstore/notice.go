@@ -54,7 +54,7 @@ type notice struct {
 func (s *Store) noticeOf(scope string) *notice {
 	n, ok := s.notices.Load(scope)
 	if !ok {
-		n, _ = s.notices.LoadOrStore(scope, &notice{key: redisconn.PackedKey + ":" + scope})
+		n, _ = s.notices.LoadOrStore(scope, &notice{key: redisconn.NoticeKey(scope)})
 	}
 	return n.(*notice)
 }

@@ -69,8 +69,9 @@ type Store struct {
 
 // New returns a Store on the client, which it never closes or changes.
 //
-// It takes up to 2 s to look at the server. It refuses an old version or a wrong
-// password, and logs a warning for an eviction policy or for no answer.
+// It takes up to 2 s to look at the server, and 3 s with Replicas. It refuses an old
+// version, a wrong password, or Replicas without the command WAIT. It logs a warning for
+// an eviction policy, a client that moves keys between servers, or no answer.
 func New(client redis.UniversalClient, cfg Config) (*Store, error) {
 	pipe, err := redisconn.New(client, redisconn.Config{Replicas: cfg.Replicas, ReplicaTimeout: cfg.ReplicaTimeout, Observer: cfg.Observer})
 	if err == nil && cfg.PackAfter != 0 {

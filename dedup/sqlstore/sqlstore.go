@@ -26,8 +26,8 @@ type Config struct {
 }
 
 // Store is a dedup.Store, BatchStore, Transactor and BatchTransactor, and the
-// dedup.Marks and Lister for dedup.WithLock and operators. It needs no Close. While
-// handlers run, it keeps one connection of the pool for their renewals.
+// dedup.Marks, Lister and ScopeLister for dedup.WithLock and operators. It needs no
+// Close. While handlers run, it keeps one connection of the pool for their renewals.
 type Store struct{ *core }
 
 type core = inbox.Store
@@ -39,7 +39,8 @@ func Migrate(ctx context.Context, db *sql.DB) error {
 }
 
 // New returns a Store on db, which it never closes or changes. It refuses an
-// unsupported database, a schema that is missing or newer, and a pool of one.
+// unsupported database, a schema that is missing or newer, a pool of one, and MySQL
+// with autocommit off.
 func New(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
 	store, err := inbox.New(ctx, sqldb.Std(db, cfg.Isolation), inbox.Config{Name: name, Observer: cfg.Observer, Logger: cfg.Logger})
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/scopeset"
 	"github.com/onceward/onceward/internal/sqldb"
 	"github.com/onceward/onceward/lock"
 )
@@ -122,6 +123,24 @@ func (s *Store) List(ctx context.Context, scope string) iter.Seq2[dedup.Entry, e
 			if r.State != dedup.Absent && !yield(dedup.Entry{Key: r.key, Record: r.Record}, nil) {
 				return
 			}
+		}
+	}
+}
+
+// scopeTimeout bounds the search for one scope.
+const scopeTimeout = 30 * time.Second
+
+// Scopes implements dedup.ScopeLister, with one look into the primary key for each scope.
+func (s *Store) Scopes(ctx context.Context) ([]string, error) {
+	found := scopeset.Set{}
+	for after := ""; ; {
+		queryCtx, cancel := context.WithTimeout(ctx, scopeTimeout)
+		next, err := sqldb.Query(queryCtx, s.db, "next-scope", sqldb.One[string], after)
+		if cancel(); len(next) > 0 {
+			after, err = next[0], found.Add(next[0])
+		}
+		if err != nil || len(next) == 0 {
+			return found.Sorted(), s.wrap(err)
 		}
 	}
 }

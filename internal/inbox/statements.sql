@@ -17,6 +17,12 @@ SELECT m.scope, m.id, m.version, m.state, m.owner, m.holder, m.since, m.attempts
 FROM onceward_messages m LEFT JOIN onceward_renewals r ON r.owner = m.owner AND m.state = 1
 WHERE m.scope = $1 AND m.id > $2 ORDER BY m.id LIMIT 1000;
 
+-- name: next-scope
+-- The first scope after $1 that has a record which has not expired.
+SELECT m.scope FROM onceward_messages m WHERE m.scope > $1 AND (m.expires > {now}
+  OR EXISTS (SELECT 1 FROM onceward_renewals r WHERE r.owner = m.owner AND m.state = 1 AND r.expires > {now}))
+ORDER BY m.scope LIMIT 1;
+
 -- name: load-many
 -- As load, for the given keys, with only the first 32 bytes of a result. It locks nothing, so no handler can hold it up.
 SELECT m.scope, m.id, m.version, m.state, m.owner, m.holder, m.since, m.attempts, m.failures, m.takeovers, m.flags, m.note,

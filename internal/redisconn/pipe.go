@@ -46,7 +46,8 @@ type Pipe struct {
 	batchers sync.Map // address -> *batcher
 }
 
-// New returns a Pipe. It does not contact the server.
+// New returns a Pipe. It contacts the server only with Replicas, for up to a second,
+// and refuses one that lacks WAIT.
 func New(client redis.UniversalClient, cfg Config) (*Pipe, error) {
 	if v := reflect.ValueOf(client); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
 		return nil, errors.New("the client is nil: pass one, such as redis.NewClient's")
@@ -67,6 +68,11 @@ func New(client redis.UniversalClient, cfg Config) (*Pipe, error) {
 	default:
 		if cfg.Replicas > 0 {
 			return nil, fmt.Errorf("a %T cannot wait for Replicas: use a *redis.Client or a *redis.ClusterClient", client)
+		}
+	}
+	if cfg.Replicas > 0 {
+		if err := checkWait(client); err != nil {
+			return nil, err
 		}
 	}
 	return p, nil

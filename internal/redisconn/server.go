@@ -19,6 +19,9 @@ import (
 // PackedKey exists while a server has packed marks. All their other keys start with it.
 const PackedKey = "onceward:@packed"
 
+// NoticeKey exists while the scope has packed marks.
+func NoticeKey(scope string) string { return PackedKey + ":" + scope }
+
 // checkTimeout bounds Check.
 const checkTimeout = 2 * time.Second
 
@@ -33,6 +36,8 @@ func Check(client redis.UniversalClient, logger *slog.Logger) error {
 	defer cancel()
 	if _, ok := client.(*redis.Ring); ok {
 		logger.Warn("onceward: a redis.Ring moves keys when a shard fails, and forgets marks and locks; use a Cluster")
+	} else if fmt.Sprintf("%T", client) == "*redis.MultiDBClient" { // The oldest supported go-redis lacks the type.
+		logger.Warn("onceward: a redis.MultiDBClient switches to another database when one fails, and forgets marks and locks; use Sentinel or a Cluster")
 	}
 	servers, err := ctxutil.Await(ctx, func() ([]Server, error) { return Servers(ctx, client) })
 	_, refused := errors.AsType[redis.Error](err)
@@ -68,18 +73,27 @@ func (s Server) TooOld() bool {
 	return err == nil && n < 7
 }
 
+// Version names the product and its version, or is empty. Valkey's redis_version is only
+// that of the Redis that it is compatible with.
+func (s Server) Version() string {
+	if version := s.Info["valkey_version"]; version != "" {
+		return "Valkey " + version
+	}
+	return s.Info["redis_version"]
+}
+
 // Evicts reports a policy that drops keys when memory is full.
 func (s Server) Evicts() bool {
 	policy := s.Info["maxmemory_policy"]
 	return policy != "" && policy != "noeviction"
 }
 
-// Servers asks each primary for its INFO.
-func Servers(ctx context.Context, client redis.UniversalClient) ([]Server, error) {
+// Servers asks each primary for the given sections of its INFO, or for the default ones.
+func Servers(ctx context.Context, client redis.UniversalClient, sections ...string) ([]Server, error) {
 	nodes, err := primaries(ctx, client)
 	var servers []Server
 	for _, node := range nodes {
-		info, err := node.Info(ctx).Result()
+		info, err := node.Info(ctx, sections...).Result()
 		if err != nil {
 			return servers, err
 		}

@@ -101,7 +101,7 @@ func One[T any](row Row, value *T) error { return row.Scan(value) }
 func (d DB) execute(ctx context.Context, statement func() error) (err error) {
 	start := time.Now()
 	if d.inTx && d.Dialect != SQLite {
-		err = statement()
+		err = advise(statement())
 	} else {
 		err = retry(ctx, statement)
 	}

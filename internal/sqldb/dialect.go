@@ -30,7 +30,8 @@ var now = map[Dialect]string{
 	SQLite:   "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)",
 }
 
-// detect asks the server, since a driver may be wrapped for tracing.
+// detect asks the server, since a driver may be wrapped for tracing. It refuses
+// MySQL without autocommit.
 func detect(ctx context.Context, db Pool) (Dialect, error) {
 	if db == nil {
 		return "", errors.New("the database is nil: pass one, such as sql.Open's or pgxpool.New's")
@@ -38,18 +39,29 @@ func detect(ctx context.Context, db Pool) (Dialect, error) {
 	if err := retry(ctx, func() error { return db.Ping(ctx) }); err != nil {
 		return "", fmt.Errorf("the database is %w: %w", lock.ErrUnavailable, err)
 	}
-	ask := func(query string) (reply string) {
-		_ = retry(ctx, func() error { return db.Query(ctx, query, nil, func(row Row) error { return row.Scan(&reply) }) })
-		return reply
+	ask := func(query string) (reply string, err error) {
+		err = retry(ctx, func() error { return db.Query(ctx, query, nil, func(row Row) error { return row.Scan(&reply) }) })
+		return reply, err
 	}
-	version := ask("SELECT version()")
+	const supported = "PostgreSQL, MySQL, MariaDB or SQLite"
+	version, err := ask("SELECT version()")
 	switch {
+	case errors.Is(err, errPooler):
+		return "", err
+	case err != nil:
+		if _, notSQLite := ask("SELECT sqlite_version()"); notSQLite == nil {
+			return SQLite, nil
+		}
+		return "", cmp.Or(ctx.Err(), fmt.Errorf("the database does not give its version: fix this error, or use %s: %w", supported, err))
 	case strings.HasPrefix(version, "PostgreSQL"):
 		return Postgres, nil
-	case version != "" && ask("SELECT @@innodb_page_size") != "":
-		return MySQL, nil
-	case version == "" && ask("SELECT sqlite_version()") != "":
-		return SQLite, nil
 	}
-	return "", cmp.Or(ctx.Err(), fmt.Errorf("the database (version %.40q) is not supported: use PostgreSQL, MySQL, MariaDB or SQLite", version))
+	if _, err := ask("SELECT @@innodb_page_size"); err != nil {
+		return "", cmp.Or(ctx.Err(), fmt.Errorf("the database (version %.40q) is not supported: use %s: %w", version, supported, err))
+	}
+	autocommit, err := ask("SELECT @@autocommit + 0")
+	if err == nil && autocommit == "0" {
+		err = errors.New("the connection has autocommit off, so that nothing written would be committed: add autocommit=1 to the DSN of this pool")
+	}
+	return MySQL, err
 }

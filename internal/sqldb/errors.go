@@ -23,10 +23,10 @@ const (
 	Refused
 	// Aborted says that an earlier statement of the transaction has failed.
 	Aborted
-	// Conflict is a deadlock, a serialization failure, or SQLite's writer being busy.
+	// Conflict is a deadlock, a serialization failure, or a lock of SQLite's being taken.
 	Conflict
 	// Unavailable says that the database is full, read-only or shutting down, or
-	// that it gave up waiting for a lock.
+	// that it gave up waiting for a lock, or that a pooler has lost a prepared statement.
 	Unavailable
 	// Cancelled says that a statement ran into a time limit, or was cancelled.
 	Cancelled
@@ -95,6 +95,10 @@ func classifyPostgres(err error, text string) Class {
 		"25006", // read-only
 		"55P03": // lock not available
 		return Unavailable
+	case "42P05", "26000": // a prepared statement exists, or does not
+		if lostStatement.MatchString(text) {
+			return Unavailable
+		}
 	case "25P02":
 		return Aborted
 	case "57014":
@@ -137,6 +141,8 @@ func classifyMySQL(text string) Class {
 var (
 	sqliteClasses = map[string]Class{
 		"database is locked":                   Conflict,
+		"database table is locked":             Conflict, // by another connection of a shared cache
+		"database schema is locked":            Conflict,
 		"database or disk is full":             Unavailable,
 		"disk I/O error":                       Unavailable,
 		"attempt to write a readonly database": Unavailable,
@@ -165,7 +171,7 @@ func retry(ctx context.Context, statement func() error) error {
 		err := statement()
 		conflict := slices.ContainsFunc([]Dialect{Postgres, MySQL, SQLite}, func(d Dialect) bool { return d.Classify(err) == Conflict })
 		if !conflict || !ctxutil.Sleep(ctx, conflictPause.Delay(try)) {
-			return err
+			return advise(err)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package sqldb
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
@@ -44,6 +45,8 @@ func (s Schema) check(ctx context.Context, db Pool) (missing bool, _ error) {
 		err = sql.ErrNoRows
 	}
 	switch {
+	case errors.Is(err, errPooler):
+		return false, err
 	case err != nil:
 		return true, fmt.Errorf("the schema cannot be read: call %s.Migrate, or apply the package's schema/*.sql: %w", s.Package, err)
 	case version != s.Version:

@@ -44,6 +44,9 @@ func TestClassify(t *testing.T) {
 		{Postgres, errors.New("FATAL: server conn crashed? (SQLSTATE 08P01)"), Network},
 		{Postgres, errors.New("Error 1213 (40001): another database's deadlock"), Unknown},
 		{Postgres, context.DeadlineExceeded, Cancelled}, // It is also a net.Error.
+		{Postgres, errors.New(`ERROR: prepared statement "stmtcache_08c8" does not exist (SQLSTATE 26000)`), Unavailable},
+		{Postgres, errors.New(`ERROR: prepared statement "mine" already exists (SQLSTATE 42P05)`), Refused},
+		{SQLite, errors.New("database schema is locked: main"), Conflict},
 		{Postgres, io.ErrUnexpectedEOF, Network},
 		{MySQL, driver.ErrBadConn, Network},
 		{MySQL, errors.New("Error 1040: Too many connections"), Unavailable},

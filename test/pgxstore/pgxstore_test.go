@@ -63,6 +63,7 @@ func TestStore(t *testing.T) {
 		"which failures count":              blame,
 		"stale connections":                 staleConnections,
 		"the outbox":                        withOutbox,
+		"behind PgBouncer":                  behindPgBouncer,
 		"bad set-ups":                       badSetUps,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/redisstore"
 	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/lock/redislock"
 	"github.com/onceward/onceward/test/testserver"
 )
 
@@ -47,4 +48,18 @@ func TestRenewalsAndMarksWaitForTheReplica(t *testing.T) {
 			testkit.Until(t, "the write is confirmed", func() bool { return write(claim) == nil })
 		})
 	}
+}
+
+func TestReplicasNeedWAIT(t *testing.T) {
+	t.Parallel()
+	for _, args := range [][]string{{"--rename-command", "WAIT", ""}, {"--user", "default", "on", "nopass", "~*", "&*", "+@all", "-wait"}} {
+		client := testserver.RedisClient(t, testserver.Redis(t, args...).Addr)
+		_, err := redisstore.New(client, redisstore.Config{Replicas: 1})
+		assert.ErrorContains(t, err, "Replicas needs the command WAIT")
+		_, err = redislock.New(client, redislock.Config{Replicas: 1})
+		assert.ErrorContains(t, err, "Replicas needs the command WAIT")
+		open(t, client, redisstore.Config{})
+	}
+	// A process can start while the replicas are away.
+	open(t, testserver.RedisClient(t, testserver.Redis(t).Addr), redisstore.Config{Replicas: 1})
 }

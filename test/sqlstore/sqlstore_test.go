@@ -84,6 +84,9 @@ func TestStore(t *testing.T) {
 		t.Run("a stale holder cannot commit", func(t *testing.T) { staleHolder(t, server) })
 		t.Run("renewals share statements", func(t *testing.T) { sharedRenewals(t, server) })
 		t.Run("a renewal and a takeover cross", func(t *testing.T) { swapsCrossingATakeover(t, server) })
+		if server.Kind == "mariadb" {
+			t.Run("autocommit is off", func(t *testing.T) { withoutAutocommit(t, server) })
+		}
 		if server.Addr != "" {
 			t.Run("renewal after a cut", func(t *testing.T) { renewalAfterACut(t, server) })
 			t.Run("a lost commit reply", func(t *testing.T) { lostCommit(t, server) })
@@ -110,6 +113,14 @@ func schemaLife(t *testing.T, server testdb.DB) {
 	assert.ErrorContains(t, err, "SetMaxOpenConns")
 }
 
+// No claim or mark would ever be committed.
+func withoutAutocommit(t *testing.T, server testdb.DB) {
+	db := server.With("mariadb", "autocommit=0").Open(t)
+	_, err := sqlstore.New(t.Context(), db, sqlstore.Config{})
+	assert.ErrorContains(t, err, "autocommit=1")
+	assert.ErrorContains(t, sqlstore.Migrate(t.Context(), db), "autocommit=1")
+}
+
 // otherDatabase connects, and understands nothing.
 type otherDatabase struct{ driver.Conn }
 
@@ -121,7 +132,9 @@ func (otherDatabase) Prepare(string) (driver.Stmt, error)            { return ni
 func TestUnsupportedDatabase(t *testing.T) {
 	db := sql.OpenDB(otherDatabase{})
 	defer db.Close()
-	assert.ErrorContains(t, sqlstore.Migrate(t.Context(), db), "use PostgreSQL, MySQL, MariaDB or SQLite")
+	err := sqlstore.Migrate(t.Context(), db)
+	assert.ErrorContains(t, err, "use PostgreSQL, MySQL, MariaDB or SQLite")
+	assert.ErrorIs(t, err, errBoom)
 }
 
 func contract(t *testing.T, server testdb.DB) {

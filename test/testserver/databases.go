@@ -2,6 +2,7 @@ package testserver
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,13 +21,7 @@ func Postgres(t testing.TB) *Server {
 	require.NoError(t, err)
 	bin, s := filepath.Dir(initdb), newServer(t)
 	command := func(name string, args ...string) *exec.Cmd {
-		cmd := exec.Command(filepath.Join(bin, name), args...)
-		if os.Getuid() == 0 { // PostgreSQL refuses root.
-			const nobody = 65534
-			require.NoError(t, os.Chown(s.dir, nobody, nobody))
-			proc.RunAs(cmd, nobody, nobody)
-		}
-		return cmd
+		return s.withoutRoot(exec.Command(filepath.Join(bin, name), args...))
 	}
 	s.run(command("initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"))
 	s.command = func() *exec.Cmd {
@@ -40,16 +35,56 @@ func Postgres(t testing.TB) *Server {
 	return s
 }
 
-// MariaDB starts a server that checks no passwords, with the database "test".
-func MariaDB(t testing.TB) *Server {
+// PgBouncer starts a pooler in transaction mode, with up to size connections to the
+// PostgreSQL at addr. It does not keep track of prepared statements.
+func PgBouncer(t testing.TB, addr string, size int) *Server {
+	t.Helper()
+	program, s := Program(t, "pgbouncer", "/usr/sbin/pgbouncer"), newServer(t)
+	settings := fmt.Sprintf(`[databases]
+* = host=127.0.0.1 port=%s user=postgres
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = %s
+unix_socket_dir =
+auth_type = any
+pool_mode = transaction
+default_pool_size = %d
+`, portOf(addr), s.Port(), size)
+	// Later versions keep track of them by default, and earlier ones refuse the setting.
+	var minor int
+	version, _ := exec.Command(program, "--version").Output()
+	if _, err := fmt.Sscanf(string(version), "PgBouncer 1.%d", &minor); err != nil || minor >= 21 {
+		settings += "max_prepared_statements = 0\n"
+	}
+	conf := s.write("pgbouncer.ini", settings)
+	s.command = func() *exec.Cmd { return s.withoutRoot(exec.Command(program, conf)) }
+	s.ready = s.listens
+	s.Start()
+	return s
+}
+
+// withoutRoot is for PostgreSQL and PgBouncer, which refuse to run as root.
+func (s *Server) withoutRoot(cmd *exec.Cmd) *exec.Cmd {
+	if os.Getuid() == 0 {
+		const nobody = 65534
+		require.NoError(s.t, os.Chown(s.dir, nobody, nobody))
+		proc.RunAs(cmd, nobody, nobody)
+	}
+	return cmd
+}
+
+// MariaDB starts a server that checks no passwords, with the database "test" and further arguments.
+func MariaDB(t testing.TB, args ...string) *Server {
 	t.Helper()
 	program, s := Program(t, "mariadbd", "/usr/sbin/mariadbd"), newServer(t)
 	require.NoError(t, os.MkdirAll(s.path("data/test"), 0o700))
 	flush := map[bool]string{true: "1", false: "2"}[durable(t)]
 	s.command = func() *exec.Cmd {
-		return exec.Command(program, "--no-defaults", "--user=root", "--datadir="+s.path("data"), "--socket="+s.path("socket"), "--tmpdir="+s.dir,
-			"--bind-address=127.0.0.1", "--port="+s.Port(), "--skip-grant-tables", "--max-connections=300", "--max-connect-errors=1000000",
-			"--innodb-log-file-size=32M", "--innodb-flush-log-at-trx-commit="+flush)
+		return exec.Command(program, append([]string{
+			"--no-defaults", "--user=root", "--datadir=" + s.path("data"), "--socket=" + s.path("socket"), "--tmpdir=" + s.dir,
+			"--bind-address=127.0.0.1", "--port=" + s.Port(), "--skip-grant-tables", "--max-connections=300", "--max-connect-errors=1000000",
+			"--innodb-log-file-size=32M", "--innodb-flush-log-at-trx-commit=" + flush,
+		}, args...)...)
 	}
 	s.ready = s.listens
 	s.Start()
