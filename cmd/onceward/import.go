@@ -28,34 +28,39 @@ type importCmd struct {
 }
 
 type imported struct {
-	Imported int `json:"imported"`
-	Done     int `json:"already_done"`
-	Running  int `json:"running"`
-	Unusable int `json:"unusable"`
+	DryRun   bool `json:"dry_run,omitempty"`
+	Imported int  `json:"imported"`
+	Done     int  `json:"already_done"`
+	Running  int  `json:"running"`
+	Unusable int  `json:"unusable"`
 }
 
 func (i imported) cells() [][2]string {
+	heading := "imported"
+	if i.DryRun {
+		heading = "would be imported"
+	}
 	return [][2]string{
-		{"imported", strconv.Itoa(i.Imported)}, {"already done", count(i.Done)},
+		dryRunCell(i.DryRun), {heading, strconv.Itoa(i.Imported)}, {"already done", count(i.Done)},
 		{"left because they are running", count(i.Running)}, {"expired, or no valid id", count(i.Unusable)},
 	}
 }
 
 func (c importCmd) Run(s *session) error {
 	if c.Prefix == "" || strings.HasPrefix("onceward", c.Prefix) || strings.HasPrefix(c.Prefix, "onceward:") {
-		return exit{exitUsage, errors.New("the prefix would match Onceward's own keys: give that of the old marks, such as message:processed")}
+		return exit{exitUsage, errors.New("the prefix would match Onceward's own keys: give that of the old marks, such as \"message:processed:\"")}
 	}
 	if err := cmp.Or(check.Scope(c.Scope), c.check()); err != nil {
 		return exit{exitUsage, err}
 	}
-	if c.PackAfter != 0 && (c.PackAfter < check.MinLease || !strings.HasPrefix(s.Store, "redis")) {
+	if c.PackAfter != 0 && (c.PackAfter < check.MinLease || !s.storeIsRedis()) {
 		return exit{exitUsage, errors.New("--pack-after needs a Redis store and at least 100ms")}
 	}
 	marks, err := s.storeWith(redisstore.Config{PackAfter: c.PackAfter})
 	if err != nil {
 		return err
 	}
-	if c.From == "" && !strings.HasPrefix(s.Store, "redis") {
+	if c.From == "" && !s.storeIsRedis() {
 		return exit{exitUsage, errors.New("the store is not Redis: pass --from with the URL of the Redis that has the old marks")}
 	}
 	source, err := s.redis(cmp.Or(c.From, s.Store))
@@ -64,11 +69,14 @@ func (c importCmd) Run(s *session) error {
 	}
 	read, stop := progress("keys")
 	defer stop()
-	var total imported
+	total := imported{DryRun: c.DryRun}
 	defer func() { s.out.one(total) }()
 	for page, err := range redisconn.Scan(s.ctx, source, c.Prefix) {
 		if err != nil {
 			return err
+		}
+		if read.Load() == 0 && len(page) > 0 {
+			c.showFirstKeys(s, page)
 		}
 		for keys := range slices.Chunk(page, 64) {
 			counters, err := redisconn.Each(keys, func(key string) (*int, error) {
@@ -82,6 +90,9 @@ func (c importCmd) Run(s *session) error {
 			}
 			read.Add(int64(len(keys)))
 		}
+	}
+	if read.Load() == 0 {
+		c.warnNoKeys(s, source)
 	}
 	return nil
 }

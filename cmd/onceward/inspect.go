@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -39,9 +40,13 @@ func (a keyArgs) load(s *session) (_ store, e dedup.Entry, err error) {
 	}
 	marks, err := s.store()
 	if err == nil {
-		e.Record, err = call(s, func(ctx context.Context) (dedup.Record, error) { return marks.Load(ctx, e.Key) })
+		e.Record, err = s.load(marks, e.Key)
 	}
 	return marks, e, err
+}
+
+func (s *session) load(marks store, key dedup.Key) (dedup.Record, error) {
+	return call(s, func(ctx context.Context) (dedup.Record, error) { return marks.Load(ctx, key) })
 }
 
 type message struct {
@@ -59,6 +64,8 @@ type message struct {
 	// RetryAt is the end of a failed message's backoff.
 	RetryAt time.Time `json:"retry_at,omitzero"`
 	Error   string    `json:"error,omitempty"`
+	// See is the command that explains a record which is not a message's.
+	See string `json:"see,omitempty"`
 }
 
 func isRunning(r dedup.Record) bool { return r.State == dedup.Running && r.Lease > 0 }
@@ -70,13 +77,23 @@ func describe(e dedup.Entry) message {
 		Attempt: h.Attempts, Failures: h.Failures, Interrupted: h.Interrupted, Permanent: h.Permanent, Error: text.Line(h.Note),
 	}
 	left := e.Lease + e.Retention
+	lastError, retried := noteAfter(e.Record, retriedNote)
+	if retried {
+		m.Error = text.Line(lastError)
+	}
 	switch {
 	case e.State == dedup.Done:
 		m.State = "done"
+	case isCursor(e):
+		m = message{Scope: m.Scope, ID: m.ID, State: "cursor", Holder: m.Holder, Since: m.Since, See: "onceward jobs " + e.Scope}
 	case isRunning(e.Record):
 		m.State, left = "running", e.Lease
 	case e.State == dedup.Running:
 		m.State, m.Interrupted, m.Error = "failed", true, "its holder stopped renewing the claim"
+	case isDeadLettered(e.Record):
+		m.State, m.Error = "dead-lettered", text.Line(strings.TrimPrefix(h.Note, deadLetteredNote))
+	case retried:
+		m.State = "ready"
 	case e.State == dedup.Released:
 		m.State = "failed"
 		if e.Lease > 0 {
@@ -104,14 +121,23 @@ func (m message) cells() [][2]string {
 	}
 }
 
+// inspected has a cell that would be empty in every row of a list.
+type inspected struct{ message }
+
+func (i inspected) cells() [][2]string { return append(i.message.cells(), [2]string{"see", i.See}) }
+
 type inspectCmd struct{ keyArgs }
 
 func (c inspectCmd) Run(s *session) error {
-	_, e, err := c.load(s)
+	marks, e, err := c.load(s)
 	if err != nil {
 		return err
 	}
-	if s.out.one(describe(e)); e.State == dedup.Absent {
+	if s.out.one(inspected{describe(e)}); e.State == dedup.Absent {
+		// Scripts ask about many ids that are unknown, so this does not scan the store.
+		if advice := cmp.Or(s.guess(lowerCaseScope(marks, e.Key)), positionAdvice(e.ID)); advice != "" {
+			warn("%s", advice)
+		}
 		return exit{code: exitUnknown}
 	}
 	return nil
@@ -136,11 +162,14 @@ func (c listCmd) Run(s *session) error {
 			return err
 		}
 		read.Add(1)
-		// A claim that was given back unused is no failure, nor is a job's cursor.
-		unused := e.State == dedup.Released && e.History.Attempts == 0 && (e.History.Note == "" || strings.HasSuffix(e.ID, "@cursor"))
-		if e.State != dedup.Done && !unused {
+		// A claim that was given back unused is no failure.
+		unused := e.State == dedup.Released && e.History.Attempts == 0 && e.History.Note == ""
+		if e.State != dedup.Done && !unused && !isBookkeeping(e) {
 			s.out.add(describe(e))
 		}
+	}
+	if read.Load() == 0 {
+		s.warnEmptyScope(marks, c.Scope)
 	}
 	s.out.ifEmpty(fmt.Sprintf("Nothing is running or failing among the scope's %d records.", read.Load()))
 	return nil

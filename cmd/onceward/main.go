@@ -20,19 +20,23 @@ import (
 )
 
 type cli struct {
-	Store     string        `env:"ONCEWARD_STORE" placeholder:"URL" help:"redis://, redis+cluster://, redis+sentinel:// (rediss for TLS), nats://HOST/BUCKET (natss for TLS), postgres://, mysql:// or sqlite:PATH. For locks also zk:// and etcd:// (zks and etcds for TLS)."`
+	Store     string        `env:"ONCEWARD_STORE" placeholder:"URL" help:"redis://, redis+cluster://, redis+sentinel:// (rediss for TLS, and valkey for redis), nats://HOST/BUCKET (natss for TLS), postgres://, mysql:// or sqlite:PATH. For locks also zk:// and etcd:// (zks and etcds for TLS)."`
 	JSON      bool          `name:"json" help:"Print one JSON object on each line."`
 	Timeout   time.Duration `default:"5s" help:"How long to wait for each answer, apart from a page of a scan, which gets up to 30 s."`
-	CAFile    string        `name:"ca-file" placeholder:"PEM" help:"The certificate authority of Redis, ZooKeeper, etcd, Kafka or NATS."`
+	CAFile    string        `name:"ca-file" placeholder:"PEM" help:"The certificate authority of Redis, MySQL, ZooKeeper, etcd, Kafka or NATS."`
 	CertFile  string        `placeholder:"PEM" help:"A client certificate."`
 	KeyFile   string        `placeholder:"PEM" help:"Its key."`
 	CredsFile string        `placeholder:"FILE" help:"A NATS credentials file."`
 
+	Version kong.VersionFlag `help:"Print the version."`
+
 	Inspect inspectCmd `cmd:"" help:"Say whether a message is unknown, running, failed or done."`
+	Scopes  scopesCmd  `cmd:"" help:"List the scopes that have records."`
 	List    listCmd    `cmd:"" help:"List what is running or failing."`
 	Locks   locksCmd   `cmd:"" help:"List who holds which lock."`
 	Skip    skipCmd    `cmd:"" help:"Mark a message done without running it."`
-	Forget  forgetCmd  `cmd:"" help:"Delete a message's record, so that it can run again."`
+	Retry   retryCmd   `cmd:"" help:"Clear a message's failures and its backoff, so that it runs again."`
+	Forget  forgetCmd  `cmd:"" help:"Delete the record of a message, or of many, so that a copy runs as if it were new."`
 	Import  importCmd  `cmd:"" help:"Take over the marks of a hand-written Redis recipe."`
 	Redrive redriveCmd `cmd:"" help:"List dead letters, and send them back."`
 	Outbox  outboxCmd  `cmd:"" help:"List or remove the outbox rows that the broker refuses."`
@@ -78,7 +82,7 @@ func main() {
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
-	command, err := kong.Must(&c, kong.Name("onceward"), kong.Description(about)).Parse(args)
+	command, err := kong.Must(&c, kong.Name("onceward"), kong.Description(about), kong.Vars{"version": version()}).Parse(args)
 	if err != nil {
 		err = exit{exitUsage, fmt.Errorf("%w: see onceward --help", err)}
 	} else {

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-sql-driver/mysql"
 	"github.com/redis/go-redis/v9"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
@@ -32,6 +33,7 @@ import (
 type store interface {
 	dedup.Marks
 	dedup.Lister
+	dedup.ScopeLister
 }
 
 func (s *session) url() (*url.URL, error) {
@@ -45,7 +47,10 @@ func (s *session) url() (*url.URL, error) {
 	return u, nil
 }
 
-func isRedis(u *url.URL) bool { return strings.HasPrefix(u.Scheme, "redis") }
+func (s *session) storeIsRedis() bool {
+	u, err := s.url()
+	return err == nil && isRedis(u)
+}
 
 func (s *session) tls() (*tls.Config, error) {
 	cfg := &tls.Config{}
@@ -65,28 +70,17 @@ func (s *session) tls() (*tls.Config, error) {
 	return cfg, nil
 }
 
-func (s *session) redis(rawURL string) (redis.UniversalClient, error) {
-	secure, err := s.tls()
-	if err != nil {
-		return nil, err
-	}
-	client, err := dial.Redis(rawURL, secure)
-	if err != nil {
-		return nil, exit{exitUsage, err}
-	}
-	if _, err := call(s, func(ctx context.Context) (string, error) { return client.Ping(ctx).Result() }); err != nil {
-		return nil, fmt.Errorf("connecting to Redis: %w", err)
-	}
-	return client, nil
-}
-
 func (s *session) sql(u *url.URL) (*sql.DB, error) {
 	if u.Scheme == "sqlite" { // The driver would create it.
 		if _, err := os.Stat(u.Opaque + u.Host + u.Path); err != nil {
 			return nil, exit{exitUsage, err}
 		}
 	}
-	db, err := dial.SQL(s.Store)
+	secure, err := s.tls()
+	if err != nil {
+		return nil, err
+	}
+	db, err := dial.SQLWithTLS(s.Store, secure)
 	if err != nil {
 		return nil, exit{exitUsage, fmt.Errorf("%w; onceward --help lists the URLs", err)}
 	}
@@ -115,8 +109,18 @@ func open[T any](s *session, onRedis func(redis.UniversalClient) (T, error), onS
 	if err != nil {
 		return zero, err
 	}
-	return call(s, func(ctx context.Context) (T, error) { return onSQL(ctx, db) })
+	opened, err := call(s, func(ctx context.Context) (T, error) { return onSQL(ctx, db) })
+	// MariaDB turns a connection without TLS away as if its password were wrong.
+	if refusal, ok := errors.AsType[*mysql.MySQLError](err); ok && (refusal.Number == mysqlAccessDenied || refusal.Number == mysqlInsecure) {
+		err = fmt.Errorf("%w (if the server expects TLS, the URL needs ssl-mode=REQUIRED or stricter)", err)
+	}
+	return opened, err
 }
+
+const (
+	mysqlAccessDenied = 1045
+	mysqlInsecure     = 3159
+)
 
 func (s *session) store() (store, error) { return s.storeWith(redisstore.Config{}) }
 

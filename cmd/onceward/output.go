@@ -74,6 +74,18 @@ func (p *printer) ifEmpty(message string) {
 
 func (p *printer) flush() error { return cmp.Or(p.err, p.table.Flush()) }
 
+// warn tells of a probable slip on standard error. It changes no exit code.
+func warn(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, "onceward: warning:", text.Line(fmt.Sprintf(format, args...)))
+}
+
+func dryRunCell(dryRun bool) [2]string {
+	if dryRun {
+		return [2]string{"dry run", "nothing was changed"}
+	}
+	return [2]string{}
+}
+
 func when(t time.Time) string {
 	if t.IsZero() {
 		return ""

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net/url"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -53,4 +54,22 @@ func Redis(rawURL string, secure *tls.Config) (redis.UniversalClient, error) {
 		return redis.NewFailoverClient(o), nil
 	}
 	return nil, fmt.Errorf("the mode %.20q is unknown: use redis+cluster or redis+sentinel", mode)
+}
+
+// SentinelReadings returns the URLs that one for Sentinel can stand for. go-redis gives the
+// login before the @ to the sentinels alone, and people also write the primary's there.
+// So unless the query has the primary's, there are two more: for both, and for the primary alone.
+func SentinelReadings(u *url.URL) []*url.URL {
+	query := u.Query()
+	password, ok := u.User.Password()
+	if !ok || query.Has("username") || query.Has("password") {
+		return []*url.URL{u}
+	}
+	query.Set("username", u.User.Username())
+	query.Set("password", password)
+	both := *u
+	both.RawQuery = query.Encode()
+	primary := both
+	primary.User = nil
+	return []*url.URL{u, &both, &primary}
 }

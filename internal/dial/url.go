@@ -9,11 +9,15 @@ import (
 )
 
 // Parse does not pass on net/url's error, which quotes the URL. A stray @ shows
-// that a password has spilled into parts that other errors would quote.
+// that a password has spilled into parts that other errors would quote. Valkey's
+// schemes become those of Redis.
 func Parse(rawURL string) (*url.URL, error) {
 	u, err := url.Parse(rawURL)
 	if err != nil || u.Scheme == "" || u.Scheme != "sqlite" && (u.Opaque != "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@")) {
 		return nil, errors.New("the URL cannot be read: give one such as redis://host:6379, and percent-encode its password")
+	}
+	if rest, ok := strings.CutPrefix(u.Scheme, "valkey"); ok {
+		u.Scheme = "redis" + rest
 	}
 	return u, nil
 }

@@ -58,14 +58,22 @@ func TestMain(m *testing.M) {
 	testkit.Main(m)
 }
 
-// onceward runs the command on a store, and wants an exit code.
+// onceward runs the command on a store, and wants an exit code. It returns all that was printed.
 func onceward(t *testing.T, storeURL string, want int, args ...string) string {
 	t.Helper()
+	stdout, stderr := oncewardStreams(t, storeURL, want, args...)
+	return stdout + stderr
+}
+
+func oncewardStreams(t *testing.T, storeURL string, want int, args ...string) (stdout, stderr string) {
+	t.Helper()
+	var out, errs strings.Builder
 	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Env = filepath.Dir(program), []string{"ONCEWARD_STORE=" + storeURL}
-	output, _ := cmd.CombinedOutput()
-	assert.Equal(t, want, cmd.ProcessState.ExitCode(), "%q: %s", args, output)
-	return string(output)
+	cmd.Dir, cmd.Env = filepath.Dir(program), []string{"ONCEWARD_STORE=" + storeURL, "GORACE=atexit_sleep_ms=0"}
+	cmd.Stdout, cmd.Stderr = &out, &errs
+	_ = cmd.Run()
+	assert.Equal(t, want, cmd.ProcessState.ExitCode(), "%q: %s%s", args, &out, &errs)
+	return out.String(), errs.String()
 }
 
 func succeed(context.Context) error { return nil }
@@ -101,6 +109,9 @@ func TestCommandsOnRedis(t *testing.T) {
 			messages(t, storeURL, store)
 			heldLocks(t, storeURL, backend)
 			oldMarks(t, storeURL, client)
+			if cluster, ok := client.(*redis.ClusterClient); ok {
+				oneClusterNode(t, cluster)
+			}
 			assert.Regexp(t, `persistence +appendonly no +WEAK.*promises 2 and 3.*appendonly yes`, onceward(t, storeURL, exitFindings, "doctor"))
 		})
 	}
@@ -120,6 +131,7 @@ func TestCommandsOnSQL(t *testing.T) {
 		oldMarks(t, server.URL, testserver.RedisClient(t, old), "--from", "redis://"+old)
 		// The test servers do not sync to disk.
 		assert.Regexp(t, `schema +current +ok`, onceward(t, server.URL, map[bool]int{true: exitFindings}[server.Addr != ""], "doctor"))
+		readOnlyDatabase(t, server)
 	})
 }
 
@@ -172,6 +184,9 @@ func messages(t *testing.T, storeURL string, store dedup.Store, flags ...string)
 	run(0, "forget", "pay", "a")
 	do("a", succeed, middleware.Handled)
 	assert.Contains(t, run(0, "list", "pay"), "Nothing is running or failing")
+
+	retryKeepsInterrupted(t, store, run)
+	scopesAndForgettingMany(t, store, run)
 }
 
 func heldLocks(t *testing.T, storeURL string, backend lock.Backend, flags ...string) {
@@ -191,7 +206,7 @@ func oldMarks(t *testing.T, storeURL string, old redis.UniversalClient, flags ..
 		return onceward(t, storeURL, 0, slices.Concat([]string{"import", "old", "--json", "--prefix", "m[*]:"}, flags, more)...)
 	}
 	const two = `{"imported":2,"already_done":0,"running":0,"unusable":1}`
-	assert.JSONEq(t, two, run("--dry-run"))
+	assert.JSONEq(t, `{"dry_run":true,`+two[1:], run("--dry-run"))
 	assert.JSONEq(t, two, run())
 	assert.JSONEq(t, `{"imported":0,"already_done":2,"running":0,"unusable":1}`, run())
 	for id, left := range map[string]time.Duration{"a": time.Hour, "b": 24 * time.Hour} {
@@ -226,6 +241,18 @@ func TestBadInputGetsOneLineWithoutThePassword(t *testing.T) {
 	}
 }
 
+// certificate returns a file with a self-signed certificate and its key.
+func certificate(t *testing.T) string {
+	web := httptest.NewTLSServer(nil) // For its certificate, which is valid for 127.0.0.1.
+	web.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(web.TLS.Certificates[0].PrivateKey)
+	require.NoError(t, err)
+	file := filepath.Join(t.TempDir(), "server.pem")
+	require.NoError(t, os.WriteFile(file, append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: web.Certificate().Raw}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600))
+	return file
+}
+
 // The ACL is the one that the manual gives.
 func TestTLSAndACL(t *testing.T) {
 	t.Parallel()
@@ -234,13 +261,7 @@ func TestTLSAndACL(t *testing.T) {
 	acl := regexp.MustCompile(`ACL SETUSER (.*)`).FindSubmatch(manual)
 	require.NotNil(t, acl)
 
-	web := httptest.NewTLSServer(nil) // For its certificate, which is valid for 127.0.0.1.
-	web.Close()
-	key, err := x509.MarshalPKCS8PrivateKey(web.TLS.Certificates[0].PrivateKey)
-	require.NoError(t, err)
-	file := filepath.Join(t.TempDir(), "server.pem")
-	require.NoError(t, os.WriteFile(file, append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: web.Certificate().Raw}),
-		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600))
+	file := certificate(t)
 	addr := testserver.FreeAddr(t)
 	_, port, _ := net.SplitHostPort(addr)
 	plain := testserver.Redis(t, append([]string{"--tls-port", port, "--tls-cert-file", file, "--tls-key-file", file, "--tls-auth-clients", "no", "--user"},
@@ -248,6 +269,9 @@ func TestTLSAndACL(t *testing.T) {
 
 	storeURL := "rediss://onceward:PASSWORD@" + addr
 	assert.Contains(t, onceward(t, storeURL, exitError, "doctor"), "certificate")
+	assert.Contains(t, onceward(t, "redis://"+addr, exitError, "doctor"), "the server expects TLS")
+	assert.Contains(t, onceward(t, "rediss://"+plain.Addr, exitError, "doctor", "--timeout", "2s"), "the server does not use TLS")
+	onceward(t, "valkeys://onceward:PASSWORD@"+addr, 0, "list", "pay", "--ca-file", file)
 	client := redis.NewClient(&redis.Options{Addr: plain.Addr, Username: "onceward", Password: "PASSWORD"})
 	defer client.Close()
 	store, backend := onRedis(t, client)

@@ -41,9 +41,11 @@ func TestTheNight(t *testing.T) {
 	m, err := monitor.New(registry, monitor.Config{})
 	require.NoError(t, err)
 	store, _ := onRedis(t, testserver.RedisClient(t, redisAddr))
-	handler, err := kafka.NewHandler(testkit.Guard(t, store, middleware.Config{Scope: "pay"}), func(_ context.Context, m *sarama.ConsumerMessage) error {
+	interrupted := make(chan bool, 8)
+	handler, err := kafka.NewHandler(testkit.Guard(t, store, middleware.Config{Scope: "pay"}), func(ctx context.Context, m *sarama.ConsumerMessage) error {
 		if bytes.Contains(m.Value, []byte("poison")) {
-			return middleware.Permanent(errors.New("unknown currency"))
+			interrupted <- middleware.AttemptFrom(ctx).Interrupted
+			return middleware.Permanent(middleware.Uncertain(errors.New("unknown currency")))
 		}
 		return nil
 	}, kafka.Config{ID: kafka.JSONField("id"), Observer: m.Adapter, Logger: logs.Logger()})
@@ -66,6 +68,9 @@ onceward_stuck_messages{reason="held",scope="pay"} 1
 	named := regexp.MustCompile(`position=orders/0/0 id=(\S+)`).FindStringSubmatch(logs.String())
 	require.NotNil(t, named, logs.String())
 	assert.Contains(t, onceward(t, "redis://"+redisAddr, 0, "inspect", "pay", named[1]), "unknown currency")
+	assert.False(t, testkit.Recv(t, interrupted))
+	onceward(t, "redis://"+redisAddr, 0, "retry", "pay", named[1])
+	assert.True(t, testkit.Recv(t, interrupted), "the held record runs again")
 	onceward(t, "redis://"+redisAddr, 0, "skip", "pay", named[1])
 	backlog(0)
 	assert.Empty(t, handler.Stuck())

@@ -42,6 +42,10 @@ func TestCommandsKnowPackedMarks(t *testing.T) {
 	testkit.Until(t, "they are packed", func() bool { return len(admin.Keys(ctx, "onceward:s:*").Val()) == 0 })
 	assert.EqualValues(t, 300, gjson.Get(onceward(t, storeURL, 0, importing...), "already_done").Int())
 
+	assert.Equal(t, `{"scope":"s"}`+"\n", onceward(t, storeURL, 0, "scopes", "--json"))
+	assert.Contains(t, onceward(t, storeURL, 0, "forget", "s", "--all", "--dry-run"), "packed marks")
+	assert.Contains(t, onceward(t, storeURL, exitError, "forget", "s", "--all", "--yes"), "packed marks")
+
 	found := gjson.Parse(onceward(t, storeURL, 0, "inspect", "s", "{a}7", "--json"))
 	assert.Equal(t, "done", found.Get("state").Str)
 	assert.WithinDuration(t, time.Now().Add(time.Hour), found.Get("until").Time(), 5*time.Minute)

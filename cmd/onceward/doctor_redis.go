@@ -1,0 +1,124 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/onceward/onceward/internal/redisconn"
+)
+
+func examineRedis(s *session, client redis.UniversalClient) (all []finding, _ error) {
+	servers, err := redisconn.Servers(s.ctx, client)
+	// Some servers have no such section, and the finding then says so.
+	statistics, _ := redisconn.Servers(s.ctx, client, "commandstats")
+	for _, server := range servers {
+		var calls map[string]string
+		if i := slices.IndexFunc(statistics, func(other redisconn.Server) bool { return other.Addr == server.Addr }); i >= 0 {
+			calls = statistics[i].Info
+		}
+		for _, f := range append(examineSettings(server), examineFlushes(calls)) {
+			f.Server = server.Addr
+			all = append(all, f)
+		}
+	}
+	if err != nil {
+		return all, err
+	}
+	packed, err := examinePacking(s.ctx, client)
+	return append(append(all, examineRecords(s, client)), packed...), err
+}
+
+// unlessReported makes the finding unknown if the server has not given what it rests on.
+func (f finding) unlessReported(reported bool) finding {
+	if !reported {
+		f.OK, f.Unknown, f.Found = false, true, "not reported"
+	}
+	return f
+}
+
+func examineSettings(server redisconn.Server) []finding {
+	has := func(name string) bool { return server.Info[name] != "" }
+	number := func(name string) int64 { n, _ := strconv.ParseInt(server.Info[name], 10, 64); return n }
+	used, limit := number("used_memory"), cmp.Or(number("maxmemory"), number("total_system_memory"))
+	aof, replicas := number("aof_enabled") == 1, number("connected_slaves")
+	return []finding{
+		finding{
+			Check: "version", OK: !server.TooOld(), Found: server.Version(), Weakens: stops, Remedy: "upgrade to Redis 7.0 or Valkey",
+		}.unlessReported(server.Version() != ""),
+		finding{
+			Check: "role", OK: server.Info["role"] == "master", Found: server.Info["role"], Weakens: stops, Remedy: "connect to the primary",
+		}.unlessReported(has("role")),
+		finding{
+			Check: "eviction", OK: !server.Evicts(), Found: server.Info["maxmemory_policy"],
+			Weakens: "eviction" + forgets, Remedy: "set maxmemory-policy noeviction",
+		}.unlessReported(has("maxmemory_policy")),
+		finding{
+			Check: "persistence", OK: aof, Found: map[bool]string{true: "appendonly yes", false: "appendonly no"}[aof],
+			Weakens: "a restart" + forgets, Remedy: "set appendonly yes",
+		}.unlessReported(has("aof_enabled")),
+		finding{
+			Check: "replicas", OK: replicas > 0, Found: fmt.Sprint(replicas, " connected"),
+			Weakens: "losing this machine" + forgets, Remedy: "add a replica, and set Config.Replicas so that writes wait for it",
+		}.unlessReported(has("connected_slaves")),
+		finding{
+			Check: "memory", OK: used < limit/5*4, Found: fmt.Sprintf("%d of %d MiB", used>>20, limit>>20),
+			Weakens: "once it is full, " + stops, Remedy: "raise maxmemory, or shorten the retention",
+		}.unlessReported(has("used_memory") && limit > 0),
+	}
+}
+
+// examineFlushes takes INFO's commandstats. They say neither when a flush was, nor of which database.
+func examineFlushes(statistics map[string]string) finding {
+	calls := func(command string) (n int) {
+		_, _ = fmt.Sscanf(statistics["cmdstat_"+command], "calls=%d", &n) // It stays 0 for one that never ran.
+		return n
+	}
+	f := finding{
+		Check: "flushes", OK: true, Found: "none", Weakens: "a flush of this database" + forgets,
+		Remedy: "deny FLUSHALL and FLUSHDB, and run CONFIG RESETSTAT once no copy from before a flush can arrive",
+	}
+	if all, one := calls("flushall"), calls("flushdb"); all+one > 0 {
+		f.OK, f.Found = false, fmt.Sprintf("%d FLUSHALL and %d FLUSHDB", all, one)
+	}
+	return f.unlessReported(len(statistics) > 0)
+}
+
+// examineRecords cannot tell a store that is new from one that has come back empty.
+func examineRecords(s *session, client redis.UniversalClient) finding {
+	ctx, cancel := context.WithTimeout(s.ctx, s.Timeout/3) // All findings share the Timeout.
+	defer cancel()
+	f := finding{
+		Server: "all", Check: "records", Unknown: true, Found: "none", Weakens: "the loss of its records" + forgets,
+		Remedy: "unless the store is new or only has locks, check the URL's database, and look for a flush or a restart",
+	}
+	if keys, err := firstKeys(ctx, client, "onceward:"); len(keys) > 0 {
+		f.OK, f.Unknown, f.Found = true, false, "found"
+	} else if err != nil {
+		f.Found = "none in a short search"
+	}
+	return f
+}
+
+// examinePacking has findings only if the server has packed marks.
+func examinePacking(ctx context.Context, client redis.UniversalClient) ([]finding, error) {
+	left, err := client.PTTL(ctx, redisconn.PackedKey).Result()
+	if err != nil || left <= 0 {
+		return nil, err
+	}
+	const setting = "zset-max-listpack-entries"
+	found := []finding{{Server: "all", Check: "packed marks", OK: true, Found: "until " + when(time.Now().Add(left))}}
+	// Many hosted servers deny CONFIG, and the default is right.
+	if limit, err := strconv.Atoi(client.ConfigGet(ctx, setting).Val()[setting]); err == nil {
+		found = append(found, finding{
+			Server: "all", Check: "compact sets", OK: limit >= 128, Found: fmt.Sprint(setting, " ", limit),
+			Weakens: "no promise is broken, but packed marks take several times the memory", Remedy: "set " + setting + " to 128",
+		})
+	}
+	return found, nil
+}
