@@ -51,18 +51,19 @@ func parse(source string, dialect Dialect) map[string]statement {
 }
 
 func compile(text string, dialect Dialect) (s statement) {
-	at := repeated.FindStringIndex(text)
+	at := repeated.FindStringSubmatchIndex(text)
 	if at == nil {
-		return statement{texts: []string{renumber(text, dialect)}, order: arguments(text)}
+		return statement{texts: []string{renumber(marked(text), dialect)}, order: arguments(text)}
 	}
 	s.before, s.order, s.after = arguments(text[:at[0]]), arguments(text[at[0]:at[1]]), arguments(text[at[1]:])
 	separator := ", "
 	if strings.Contains(text, "{union ") {
 		separator = " UNION ALL "
 	}
+	head, row, tail := marked(text[:at[0]]), marked(text[at[2]:at[3]]), marked(text[at[1]:])
 	for power := range bits.Len(MaxRows-1) + 1 {
-		list := "${1}" + strings.Repeat(separator+"${1}", paddedRows(power)-1)
-		s.texts = append(s.texts, renumber(repeated.ReplaceAllString(text, list), dialect))
+		list := row + strings.Repeat(separator+row, paddedRows(power)-1)
+		s.texts = append(s.texts, renumber(head+list+tail, dialect))
 	}
 	return s
 }
@@ -77,15 +78,25 @@ func arguments(text string) (indexes []int) {
 
 func paddedRows(power int) int { return min(1<<power, MaxRows) }
 
-// renumber makes each placeholder a parameter of its own, as MySQL requires.
+// marker stands for a placeholder until renumber, so that no regular expression has to
+// search a text of hundreds of rows.
+const marker = "\x00"
+
+func marked(text string) string { return placeholder.ReplaceAllLiteralString(text, marker) }
+
+// renumber makes each marker a parameter of its own, as MySQL requires.
 func renumber(text string, dialect Dialect) string {
-	n := 0
-	return placeholder.ReplaceAllStringFunc(text, func(string) string {
-		if n++; dialect == Postgres {
-			return "$" + strconv.Itoa(n)
+	if dialect != Postgres {
+		return strings.ReplaceAll(text, marker, "?")
+	}
+	var b strings.Builder
+	for n, part := range strings.Split(text, marker) {
+		if n > 0 {
+			b.WriteString("$" + strconv.Itoa(n))
 		}
-		return "?"
-	})
+		b.WriteString(part)
+	}
+	return b.String()
 }
 
 func uncommented(source string) string {
