@@ -83,12 +83,15 @@ func wrongCase(meant string) string { return "scopes are case-sensitive; did you
 func otherScope(marks store, scope string) func(context.Context) string {
 	return func(ctx context.Context) string {
 		scopes, err := marks.Scopes(ctx)
+		if slices.Contains(scopes, scope) {
+			return ""
+		}
 		for _, other := range scopes {
-			if other != scope && strings.EqualFold(other, scope) {
+			if strings.EqualFold(other, scope) {
 				return wrongCase(other)
 			}
 		}
-		if err != nil || slices.Contains(scopes, scope) {
+		if err != nil {
 			return ""
 		}
 		return "the store does not know that scope, and onceward scopes lists those that it does"

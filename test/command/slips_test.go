@@ -44,7 +44,7 @@ func TestAnImportWithTheWrongPrefixSaysSo(t *testing.T) {
 	addr := testserver.Redis(t).Addr
 	require.NoError(t, testserver.RedisClient(t, addr).Set(t.Context(), "message:processed:42\x1b", 1, time.Hour).Err())
 	run := func(prefix string, more ...string) (stdout, stderr string) {
-		return oncewardStreams(t, "valkey://"+addr, 0, append([]string{"import", "pay", "--prefix", prefix}, more...)...)
+		return oncewardStreams(t, "redis://"+addr, 0, append([]string{"import", "pay", "--prefix", prefix}, more...)...)
 	}
 	stdout, stderr := run("message:processed", "--json")
 	assert.JSONEq(t, `{"imported":1,"already_done":0,"running":0,"unusable":0}`, stdout)
@@ -63,6 +63,7 @@ func TestAnImportWithTheWrongPrefixSaysSo(t *testing.T) {
 	assert.Contains(t, stdout, "dry run")
 	assert.Contains(t, stderr, "message:processed:42%1B -> 42%1B")
 	assert.NotContains(t, stderr, "warning")
+	onceward(t, "valkey://"+addr, 0, "import", "pay", "--prefix", "message:processed:")
 }
 
 func oneClusterNode(t *testing.T, cluster *redis.ClusterClient) {
@@ -77,7 +78,7 @@ func oneClusterNode(t *testing.T, cluster *redis.ClusterClient) {
 	whole := strings.Replace(node, "redis", "redis+cluster", 1)
 	assert.EqualValues(t, 300, gjson.Get(onceward(t, whole, 0, "import", "spread", "--prefix", "spread:", "--from", node+"/0", "--json"), "imported").Int())
 	assert.Contains(t, onceward(t, node, 0, "list", "spread"), "300 records")
-	assert.Equal(t, 3, strings.Count(onceward(t, node, exitFindings, "doctor"), "eviction"))
+	assert.Equal(t, 3, strings.Count(onceward(t, node, exitFindings, "doctor"), " eviction "))
 }
 
 func TestListLeavesOutBookkeeping(t *testing.T) {
@@ -118,7 +119,7 @@ func TestListLeavesOutBookkeeping(t *testing.T) {
 	for _, id := range append(messages, "later@cursor", "quoting") {
 		assert.Regexp(t, `\n`+id+` +failed`, list)
 	}
-	assert.Regexp(t, `\ndead +dead-lettered [^:]*(:\d\d)*[^:]* declined\n`, list)
+	assert.Regexp(t, `\ndead +dead-lettered .* - +declined\n`, list)
 	shown := gjson.Parse(run(0, "inspect", "pay", "dead", "--json"))
 	assert.Equal(t, []string{"dead-lettered", "declined"}, []string{shown.Get("state").Str, shown.Get("error").Str})
 }

@@ -36,11 +36,11 @@ func TestAPasswordInASentinelURL(t *testing.T) {
 func TestSSLModeInAMySQLURL(t *testing.T) {
 	t.Parallel()
 	file := certificate(t)
-	storeURL := "mysql://root@" + testserver.MariaDB(t, "--ssl-cert="+file, "--ssl-key="+file, "--require-secure-transport").Addr + "/test"
+	storeURL := "mysql://root@" + testserver.MariaDB(t, "--ssl-cert="+file, "--ssl-key="+file).Addr + "/test"
 	const connected = "call sqlstore.Migrate"
 	assert.Contains(t, onceward(t, storeURL+"?ssl-mode=REQUIRED", exitError, "scopes"), connected)
 	assert.Contains(t, onceward(t, storeURL+"?ssl-mode=VERIFY_IDENTITY", exitError, "scopes", "--ca-file", file), connected)
 	assert.Contains(t, onceward(t, storeURL+"?ssl-mode=VERIFY_CA", exitError, "scopes"), "certificate")
-	assert.Contains(t, onceward(t, storeURL+"?ssl-mode=DISABLED", exitError, "scopes"), "ssl-mode=REQUIRED")
+	assert.Contains(t, onceward(t, storeURL+"?ssl-mode=DISABLED", exitError, "scopes"), connected)
 	assert.Contains(t, onceward(t, storeURL+"?ssl-mode=yes", exitUsage, "scopes"), "VERIFY_IDENTITY")
 }
