@@ -73,8 +73,11 @@ func oncewardStreams(t *testing.T, storeURL string, want int, args ...string) (s
 	cmd.Stdout, cmd.Stderr = &out, &errs
 	_ = cmd.Run()
 	assert.Equal(t, want, cmd.ProcessState.ExitCode(), "%q: %s%s", args, &out, &errs)
-	return out.String(), errs.String()
+	return out.String(), progressLine.ReplaceAllString(errs.String(), "")
 }
+
+// progressLine is printed by any scan on a machine that is slow enough.
+var progressLine = regexp.MustCompile(`(?m)^scanning: .*\n`)
 
 func succeed(context.Context) error { return nil }
 
