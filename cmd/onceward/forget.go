@@ -34,9 +34,11 @@ func (c forgetCmd) Run(s *session) error {
 	case c.ID == nil && c.Prefix == nil && c.All:
 		return c.forgetMany(s, "")
 	case c.ID == nil && c.Prefix != nil && !c.All:
-		prefix, err := parseID(*c.Prefix)
+		prefix, err := text.ParseID(*c.Prefix)
 		if err != nil {
-			return exit{exitUsage, fmt.Errorf("--prefix is the start of %w", err)}
+			return exit{exitUsage, fmt.Errorf("the prefix, in which %% is written %%25: %w", err)}
+		} else if prefix == "" {
+			return exit{exitUsage, errors.New("the prefix is empty: check the shell's variables, or pass --all for the whole scope")}
 		}
 		return c.forgetMany(s, prefix)
 	}
