@@ -69,12 +69,16 @@ func TestEveryConsumerCountsErrorsWhileItsBrokerIsDown(t *testing.T) {
 	onNATS, err := nats.NewHandler(t.Context(), consumer, guard("nats"), succeeds[jetstream.Msg], nats.Config{Observer: m.Adapter})
 	require.NoError(t, err)
 	consumers := map[string]func(context.Context) error{
-		"sarama": func(ctx context.Context) error { return kafka.Consume(ctx, kafka.Group{Brokers: brokers, Name: "a", Topics: topics}, onSarama) },
+		"sarama": func(ctx context.Context) error {
+			return kafka.Consume(ctx, kafka.Group{Brokers: brokers, Name: "a", Topics: topics}, onSarama)
+		},
 		"franz": func(ctx context.Context) error {
 			return onFranz.Run(ctx, kgo.SeedBrokers(brokers...), kgo.ConsumerGroup("b"), kgo.ConsumeTopics(topics...))
 		},
-		"kafkago": func(ctx context.Context) error { return onKafkaGo.Run(ctx, segmentio.ConsumerGroupConfig{Brokers: brokers, ID: "c", Topics: topics}) },
-		"nats":    onNATS.Run,
+		"kafkago": func(ctx context.Context) error {
+			return onKafkaGo.Run(ctx, segmentio.ConsumerGroupConfig{Brokers: brokers, ID: "c", Topics: topics})
+		},
+		"nats": onNATS.Run,
 	}
 	before := map[string]int{}
 	errorsOf := func(scope string) int { return value(t, scrape, `broker_errors_total{scope="`+scope+`"}`) }
