@@ -70,6 +70,23 @@ type Waiter interface {
 	Wait(ctx context.Context, req Request) error
 }
 
+// LossWatcher is a Backend that can tell a holder of its loss sooner than the
+// next renewal would.
+type LossWatcher interface {
+	// WatchLoss returns ErrLeaseLost once the hold that was granted with the token
+	// has ended, also if that was before the call. After any other result it is
+	// called again, until ctx ends.
+	WatchLoss(ctx context.Context, req Request, token int64) error
+}
+
+// Evicter is a Backend that lets an operator take a lock away from its holder.
+type Evicter interface {
+	// Evict frees the lock if it is held with that fencing token. Otherwise it
+	// reports false and changes nothing, so a later holder is safe. The next
+	// holder can enter before the evicted one has learned of its loss.
+	Evict(ctx context.Context, name string, token int64) (bool, error)
+}
+
 // Inspector is a Backend that can say who holds what.
 type Inspector interface {
 	// Holder reports false if the lock is free.
@@ -90,6 +107,9 @@ type Holding struct {
 	// NoExpiry is set if the lock would outlive a dead holder for ever, which
 	// takes an edit from outside this library.
 	NoExpiry bool
+	// Indefinite is set if it was taken with that option. Locker.Holder and
+	// Locker.Held fill it in, and a Backend leaves it unset.
+	Indefinite bool
 }
 
 // BackendEvent reports one exchange between a backend or a store and its server.

@@ -44,7 +44,7 @@ type Option func(*options)
 type options struct {
 	lease, renewEvery, wait, maxHold time.Duration
 	bounded                          bool // wait applies
-	reentrant                        bool
+	reentrant, indefinite            bool
 }
 
 // WithLease replaces Config.Lease.
@@ -79,7 +79,18 @@ func Reentrant() Option {
 	return func(o *options) { o.reentrant = true }
 }
 
+func (l *Locker) options(opts []Option) options {
+	o := options{lease: l.cfg.Lease}
+	for _, opt := range opts {
+		opt(&o)
+	}
+	return o
+}
+
 func (o *options) validate() error {
+	if o.indefinite && o.maxHold != 0 {
+		return errors.New("the options Indefinite and WithMaxHold contradict each other: drop one")
+	}
 	err := errors.Join(
 		check.Between("the lease", o.lease, check.MinLease, check.MaxLease),
 		check.Optional("the longest wait", o.wait),

@@ -11,6 +11,7 @@ import (
 	"github.com/onceward/onceward/internal/identity"
 	"github.com/onceward/onceward/internal/keyqueue"
 	"github.com/onceward/onceward/internal/watchdog"
+	"github.com/onceward/onceward/lock/internal/transient"
 )
 
 var (
@@ -46,6 +47,9 @@ func (l *Locker) contend(ctx context.Context, name string, o options) (lease *Le
 
 	_, notifies := l.backend.(Waiter)
 	req := Request{Name: name, Owner: identity.Owner(), Holder: l.cfg.Holder, Lease: o.lease, Queue: notifies && maxWait != 0}
+	if o.indefinite {
+		req.Holder = markIndefinite(req.Holder)
+	}
 	for try := 0; ; try++ {
 		sent := time.Now()
 		var grant Grant
@@ -53,7 +57,8 @@ func (l *Locker) contend(ctx context.Context, name string, o options) (lease *Le
 			lead.Taken()
 			return l.startHold(ctx, req, grant, sent, lead, o), nil
 		}
-		if !errors.Is(err, ErrBusy) {
+		busy := errors.Is(err, ErrBusy)
+		if !busy && !errors.Is(err, transient.Err) {
 			break
 		}
 		lead.Taken()
@@ -67,7 +72,11 @@ func (l *Locker) contend(ctx context.Context, name string, o options) (lease *Le
 		if pause <= 0 {
 			break
 		}
-		l.await(ctx, req, pause)
+		if busy {
+			l.await(ctx, req, pause)
+		} else {
+			ctxutil.Sleep(ctx, pause) // The lock may be free, so a Waiter would return at once.
+		}
 		if ctx.Err() != nil {
 			err = ctx.Err()
 			break
@@ -77,7 +86,7 @@ func (l *Locker) contend(ctx context.Context, name string, o options) (lease *Le
 	if req.Queue || !isAnswer(err) {
 		l.withdraw(ctx, req)
 	}
-	if errors.Is(err, ErrUnavailable) {
+	if errors.Is(err, ErrUnavailable) && !errors.Is(err, transient.Err) {
 		outage = new(err)
 	}
 	lead.Leave(outage)

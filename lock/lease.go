@@ -56,6 +56,7 @@ type hold struct {
 	since      time.Time
 	watchdog   watchdog.Watchdog
 	leaveQueue func()
+	stopWatch  func() // nil unless the backend is a LossWatcher
 
 	mu      sync.Mutex // guards the fields below
 	leases  map[*Lease]struct{}
@@ -72,6 +73,9 @@ func (l *Locker) startHold(ctx context.Context, req Request, grant Grant, sent t
 	}
 	lease := h.enter(ctx)
 	h.watchdog.Start(h, sent, grant.Lease, o.renewEvery)
+	if watcher, ok := l.backend.(LossWatcher); ok {
+		h.stopWatch = h.watchLoss(watcher)
+	}
 	if o.maxHold > 0 {
 		h.maxHold = time.AfterFunc(o.maxHold, func() {
 			h.watchdog.Stop()
@@ -117,6 +121,9 @@ func (h *hold) leave(ctx context.Context, lease *Lease) error {
 	h.watchdog.Stop()
 	if h.maxHold != nil {
 		h.maxHold.Stop()
+	}
+	if h.stopWatch != nil {
+		h.stopWatch()
 	}
 	ctx = context.WithoutCancel(ctx)
 	callCtx, cancel := context.WithTimeout(ctx, h.locker.cfg.CallTimeout)

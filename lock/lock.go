@@ -48,13 +48,7 @@ func (l *Locker) Do(ctx context.Context, name string, fn func(context.Context) e
 		return err
 	}
 	defer lease.Release(ctx) //nolint:errcheck // It is logged and observed, and fn's work stands.
-	if err := fn(lease.Context()); err != nil {
-		if lost := lease.hold.err(); lost != nil && !errors.Is(err, ErrLeaseLost) {
-			return fmt.Errorf("%w: %w", named(name, lost), err)
-		}
-		return err
-	}
-	return nil
+	return leases{lease}.explain(fn(lease.Context()))
 }
 
 // TryDo is Do without waiting: it returns ErrBusy if the lock is held.
@@ -66,12 +60,13 @@ func (l *Locker) TryDo(ctx context.Context, name string, fn func(context.Context
 // lease is renewed until Release, even after ctx ends, so always call Release.
 //
 // The error is ErrBusy after WithWait's time, ErrUnavailable as soon as a try
-// gets no answer, ErrInvalid, or the context's.
+// gets no answer, ErrInvalid, or the context's. A wait that runs out while a
+// Redis Cluster slot migrates ends in ErrUnavailable.
 func (l *Locker) Acquire(ctx context.Context, name string, opts ...Option) (*Lease, error) {
-	o := options{lease: l.cfg.Lease}
-	for _, opt := range opts {
-		opt(&o)
-	}
+	return l.acquire(ctx, name, l.options(opts))
+}
+
+func (l *Locker) acquire(ctx context.Context, name string, o options) (*Lease, error) {
 	if err := check.Name(name); err != nil {
 		return nil, fmt.Errorf("lock: %w: bad name: %w", ErrInvalid, err)
 	}
@@ -111,7 +106,7 @@ func (l *Locker) Holder(ctx context.Context, name string) (Holding, bool, error)
 	callCtx, cancel := context.WithTimeout(ctx, l.cfg.CallTimeout)
 	defer cancel()
 	holding, held, err := inspector.Holder(callCtx, name)
-	return holding, held, named(name, classify(ctx, err))
+	return readIndefinite(holding), held, named(name, classify(ctx, err))
 }
 
 // Held yields the locks that any process holds on the backend, until ctx ends.
@@ -123,7 +118,7 @@ func (l *Locker) Held(ctx context.Context) iter.Seq2[Holding, error] {
 			return
 		}
 		for holding, err := range inspector.Held(ctx) {
-			if !yield(holding, classify(ctx, err)) {
+			if !yield(readIndefinite(holding), classify(ctx, err)) {
 				return
 			}
 		}

@@ -150,7 +150,7 @@ func (h *health) scan(locker *lock.Locker) *Locks {
 		switch {
 		case holding.NoExpiry:
 			locks.NoExpiry++
-		case holding.Age >= h.cfg.LongHold:
+		case holding.Age >= h.cfg.LongHold && !holding.Indefinite:
 			locks.TooLong++
 		default:
 			continue

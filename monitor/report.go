@@ -30,7 +30,8 @@ type Probe struct {
 	Outbox *outbox.Stats `json:"outbox,omitempty"`
 }
 
-// Locks is a listing of the locks that any process holds on a backend.
+// Locks is a listing of the locks that any process holds on a backend. One that
+// was taken with lock.Indefinite counts as held, and never as held too long.
 type Locks struct {
 	Held     int `json:"held"`
 	TooLong  int `json:"held_too_long"`

@@ -1,6 +1,6 @@
 // Package locktest checks that a lock.Backend keeps its contract, and those of
-// lock.Waiter and lock.Inspector if it implements them. Every backend in this
-// module passes it. Run it on one of your own.
+// the optional interfaces that it implements. Every backend in this module
+// passes it. Run it on one of your own.
 package locktest
 
 import (
@@ -45,6 +45,8 @@ func Run(t *testing.T, backend lock.Backend, cfg Config) {
 		"a waiter hears of a release":        suite.waiter,
 		"a waiter that leaves blocks nobody": suite.withdrawal,
 		"holders can be looked up":           suite.inspection,
+		"an eviction spares the successor":   suite.eviction,
+		"a holder hears of its loss":         suite.lossWatcher,
 	} {
 		wg.Go(func() {
 			t.Run(name, func(t *testing.T) { check(suite{T: t, backend: backend, cfg: cfg, name: identity.Owner()}) })
@@ -260,4 +262,49 @@ func (s suite) inspection() {
 	}
 	assert.NoError(s, s.release(a))
 	assert.Empty(s, lookUp())
+}
+
+func (s suite) eviction() {
+	evicter, ok := s.backend.(lock.Evicter)
+	if !ok {
+		s.Log("the backend is no lock.Evicter")
+		return
+	}
+	evict := func(token int64) bool {
+		removed, err := evicter.Evict(s.Context(), s.name, token)
+		require.NoError(s, err)
+		return removed
+	}
+	a, b := s.owner(), s.owner()
+	first := s.acquire(a)
+	assert.True(s, evict(first.Token))
+	assert.False(s, evict(first.Token), "the lock is free")
+	assert.ErrorIs(s, s.renew(a), lock.ErrLeaseLost)
+	s.rises(first.Token, s.acquire(b).Token)
+	assert.False(s, evict(first.Token), "the lock has changed hands")
+	assert.ErrorIs(s, s.release(a), lock.ErrLeaseLost)
+	assert.NoError(s, s.release(b))
+}
+
+func (s suite) lossWatcher() {
+	watcher, ok := s.backend.(lock.LossWatcher)
+	if !ok {
+		s.Log("the backend is no lock.LossWatcher")
+		return
+	}
+	watch := func(req lock.Request, grant lock.Grant, d time.Duration) error {
+		ctx, cancel := context.WithTimeout(s.Context(), d)
+		defer cancel()
+		return watcher.WatchLoss(ctx, req, grant.Token)
+	}
+	a, b := s.owner(), s.owner()
+	first := s.acquire(a)
+	released := make(chan error, 1)
+	time.AfterFunc(200*time.Millisecond, func() { released <- s.release(a) })
+	assert.ErrorIs(s, watch(a, first, patience), lock.ErrLeaseLost)
+	assert.NoError(s, <-released)
+	second := s.acquire(b)
+	assert.ErrorIs(s, watch(a, first, patience), lock.ErrLeaseLost, "it was lost before the call")
+	assert.NotErrorIs(s, watch(b, second, 200*time.Millisecond), lock.ErrLeaseLost)
+	assert.NoError(s, s.release(b))
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/onceward/onceward/lock"
 )
 
-// Backend is a lock.Backend, lock.Waiter and lock.Inspector.
+// Backend is a lock.Backend, lock.Waiter, lock.Inspector and lock.Evicter.
 type Backend struct {
 	mu    sync.Mutex // guards the fields below, and the entries
 	locks map[string]*entry
@@ -75,6 +75,18 @@ func (b *Backend) Release(_ context.Context, req lock.Request) error {
 	}
 	b.free(e)
 	return nil
+}
+
+// Evict implements lock.Evicter.
+func (b *Backend) Evict(_ context.Context, name string, token int64) (bool, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	e := b.live(name)
+	if e == nil || e.token != token {
+		return false, nil
+	}
+	b.free(e)
+	return true, nil
 }
 
 // Wait implements lock.Waiter.

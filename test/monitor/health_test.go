@@ -75,6 +75,24 @@ func TestContentionIsHealthyAndALongHoldIsNot(t *testing.T) {
 	})
 }
 
+func TestALockHeldForGoodIsHealthy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m, scrape := open(t, monitor.Config{})
+		backend := memlock.New()
+		leader, _ := lock.New(backend, lock.Config{})
+		standby, _ := lock.New(backend, lock.Config{})
+		m.WatchLocker("election", standby)
+		require.NoError(t, leader.Do(t.Context(), "leader", func(context.Context) error {
+			time.Sleep(2 * time.Hour)
+			code, report := status(t, m)
+			assert.Equal(t, http.StatusOK, code)
+			assert.Equal(t, &monitor.Locks{Held: 1}, report.Probes[0].Locks)
+			assert.Contains(t, scrape(), `onceward_locks_held_too_long{locker="election"} 0`)
+			return nil
+		}, lock.Indefinite()))
+	})
+}
+
 func TestFailedCallsLeaveTheWindow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m, _ := open(t, monitor.Config{})
