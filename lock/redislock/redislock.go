@@ -19,6 +19,7 @@ import (
 	"github.com/onceward/onceward/internal/redisconn"
 	"github.com/onceward/onceward/internal/watchdog"
 	"github.com/onceward/onceward/lock"
+	"github.com/onceward/onceward/lock/internal/transient"
 )
 
 var (
@@ -28,6 +29,9 @@ var (
 	//go:embed owned.lua
 	ownedSource string
 	ownedScript = redisconn.NewScript(ownedSource)
+	//go:embed evict.lua
+	evictSource string
+	evictScript = redisconn.NewScript(evictSource)
 )
 
 // The stored format, which docs/format.md describes. Names fall into 64 groups,
@@ -62,7 +66,8 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// Backend is a lock.Backend, lock.Waiter and lock.Inspector. It needs no Close.
+// Backend is a lock.Backend, lock.Waiter, lock.Inspector and lock.Evicter. It
+// needs no Close.
 type Backend struct {
 	client   redis.UniversalClient
 	pipe     *redisconn.Pipe
@@ -89,6 +94,8 @@ func (b *Backend) Acquire(ctx context.Context, req lock.Request) (lock.Grant, er
 	keys := []string{keyOf(req.Name), counterPrefix + group(req.Name)}
 	token, err := b.pipe.Int(ctx, acquireScript, true, keys, req.Owner, req.Holder, watchdog.Millis(req.Lease))
 	switch {
+	case redis.IsTryAgainError(err): // The slot is migrating, and a node has only one of the keys.
+		return lock.Grant{}, wrap(fmt.Errorf("%w: %w", transient.Err, err))
 	case err != nil:
 		return lock.Grant{}, wrap(err)
 	case token == 0:
@@ -105,6 +112,12 @@ func (b *Backend) Renew(ctx context.Context, req lock.Request) (lock.Grant, erro
 // Release implements lock.Backend.
 func (b *Backend) Release(ctx context.Context, req lock.Request) error {
 	return b.owned(ctx, req, 0)
+}
+
+// Evict implements lock.Evicter.
+func (b *Backend) Evict(ctx context.Context, name string, token int64) (bool, error) {
+	removed, err := b.pipe.Int(ctx, evictScript, false, []string{keyOf(name)}, token)
+	return removed == 1, wrap(err)
 }
 
 func (b *Backend) owned(ctx context.Context, req lock.Request, lease int64) error {
