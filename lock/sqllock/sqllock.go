@@ -44,7 +44,8 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// Backend is a lock.Backend and lock.Inspector. Its waiters poll. It needs no Close.
+// Backend is a lock.Backend, lock.Inspector and lock.Evicter. Its waiters poll.
+// It needs no Close.
 type Backend struct {
 	db     sqldb.DB
 	logger *slog.Logger
@@ -124,6 +125,12 @@ func (b *Backend) Release(ctx context.Context, req lock.Request) error {
 		}
 	}
 	return err
+}
+
+// Evict implements lock.Evicter.
+func (b *Backend) Evict(ctx context.Context, name string, token int64) (bool, error) {
+	n, err := b.db.Changed(ctx, "evict", []byte(name), token)
+	return n > 0, wrap(err)
 }
 
 func (b *Backend) owned(ctx context.Context, statement string, args ...any) error {

@@ -44,6 +44,10 @@ UPDATE onceward_locks SET version = version + 1, expires = {now} + $3 WHERE name
 -- $1 name, $2 owner. Deletes 1 row if the owner held the lock.
 DELETE FROM onceward_locks WHERE name = $1 AND owner = $2 AND expires > {now};
 
+-- name: evict
+-- $1 name, $2 token. Deletes 1 row if that hold is live. A token of 0 is yet to be drawn, and names no hold.
+DELETE FROM onceward_locks WHERE name = $1 AND token = $2 AND token <> 0 AND expires > {now};
+
 -- name: sweep
 -- Deletes some rows of holders that died.
 DELETE FROM onceward_locks WHERE expires <= {now} AND name IN (SELECT name FROM onceward_locks WHERE expires <= {now} LIMIT 500);
