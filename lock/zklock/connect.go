@@ -30,7 +30,9 @@ type Config struct {
 	Root string
 	// Digest, if set, is "user:password". The nodes are then open to that user only.
 	Digest string
-	// Dial opens connections, with TLS for instance. Default net.DialTimeout.
+	// Dial opens connections, with TLS for instance. It gets a server as it was
+	// given to Connect, with its name unresolved. The default resolves the name for
+	// each connection, and tries its addresses in a random order.
 	Dial func(network, address string, timeout time.Duration) (net.Conn, error)
 	// Observer, if set, is told of each acquisition, renewal and release. It must
 	// not block.
@@ -39,25 +41,27 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// Backend is a lock.Backend, lock.Waiter and lock.Inspector.
+// Backend is a lock.Backend, lock.Waiter, lock.Inspector and lock.Evicter.
 type Backend struct {
 	conn       *zk.Conn
 	cfg        Config
 	acl        []zk.ACL
 	session    atomic.Int64 // the timeout that the server granted
 	contenders expiring.Table[*contender]
+	containers expiring.Table[string] // the paths of those that may be empty
+	dialErr    atomic.Pointer[error]  // of the latest dial that failed
 	open       context.Context
 	stop       context.CancelFunc
 }
 
-// Connect waits for a session, for at most 10 s. Unlike the other backends it
-// owns its connection: a lease is only as long as the session timeout that the
-// server grants, and the client does not reveal that.
+// Connect waits for a session with any of the servers, for at most 10 s. Unlike
+// the other backends it owns its connection: a lease is only as long as the
+// session timeout that the server grants, and the client does not reveal that.
 func Connect(ctx context.Context, servers []string, cfg Config) (*Backend, error) {
 	cfg.SessionTimeout = cmp.Or(cfg.SessionTimeout, 10*time.Second)
 	cfg.Root = cmp.Or(cfg.Root, "/onceward/locks")
 	if cfg.Dial == nil {
-		cfg.Dial = net.DialTimeout
+		cfg.Dial = resolver(net.DefaultResolver.LookupHost).dial
 	}
 	if err := check.Between("SessionTimeout", cfg.SessionTimeout, check.MinLease, check.MaxLease); err != nil {
 		return nil, fmt.Errorf("zklock: %w", err)
@@ -66,9 +70,9 @@ func Connect(ctx context.Context, servers []string, cfg Config) (*Backend, error
 		return nil, fmt.Errorf(`zklock: the Root is %q: give a path such as "/onceward/locks"`, cfg.Root)
 	}
 	b := &Backend{cfg: cfg, acl: zk.WorldACL(zk.PermAll)}
-	b.contenders.Expired = b.abandon
+	b.contenders.Expired, b.containers.Expired = b.abandon, b.removeContainer
 	logger := slog.NewLogLogger(cmp.Or(cfg.Logger, slog.Default()).Handler(), slog.LevelDebug)
-	conn, events, err := zk.Connect(servers, cfg.SessionTimeout, zk.WithDialer(b.dial), zk.WithLogger(logger))
+	conn, events, err := zk.Connect(servers, cfg.SessionTimeout, zk.WithHostProvider(new(hosts)), zk.WithDialer(b.dial), zk.WithLogger(logger))
 	if err != nil {
 		return nil, fmt.Errorf("zklock: %w", err)
 	}
@@ -88,6 +92,9 @@ func (b *Backend) awaitSession(ctx context.Context, events <-chan zk.Event) erro
 		select {
 		case <-events:
 		case <-ctx.Done():
+			if dialErr := b.dialErr.Load(); dialErr != nil {
+				return fmt.Errorf("%w, after: %w", ctx.Err(), *dialErr)
+			}
 			return ctx.Err()
 		}
 	}
@@ -107,6 +114,7 @@ func (b *Backend) Close() {
 func (b *Backend) dial(network, address string, timeout time.Duration) (net.Conn, error) {
 	conn, err := b.cfg.Dial(network, address, timeout)
 	if err != nil {
+		b.dialErr.Store(&err)
 		return nil, err
 	}
 	return &handshake{Conn: conn, session: &b.session}, nil

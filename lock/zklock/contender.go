@@ -23,8 +23,9 @@ const (
 	dataPrefix = "l1 "
 )
 
-// maxCreates bounds the races with the server's removal of an empty container.
-const maxCreates = 5
+// maxCreates bounds the tries to create a node. Each missing ancestor takes one,
+// and so does each race with the removal of an empty container.
+const maxCreates = 16
 
 func (b *Backend) parentOf(name string) string {
 	return b.cfg.Root + "/" + namePrefix + url.QueryEscape(name)
@@ -163,6 +164,7 @@ func (p *contender) adopt() error {
 // remove reports whether there was a node.
 func (p *contender) remove() (bool, error) {
 	p.ended = true
+	defer p.removeContainerLater(p.parent)
 	if err := p.adopt(); err != nil || p.node == "" {
 		return false, err
 	}

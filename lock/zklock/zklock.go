@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/go-zookeeper/zk"
+
 	"github.com/onceward/onceward/internal/backoff"
 	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/lock"
@@ -78,6 +80,22 @@ func (b *Backend) abandon(p *contender) {
 			return
 		}
 	}
+}
+
+// Evict implements lock.Evicter.
+func (b *Backend) Evict(ctx context.Context, name string, token int64) (_ bool, err error) {
+	defer servercall.End(nil, "zookeeper", time.Now(), &err)
+	return ctxutil.Await(ctx, func() (bool, error) {
+		first, err := b.first(name)
+		if first == nil || first.Token != token {
+			return false, err
+		}
+		// The path holds the owner's random token, so it cannot be a successor's.
+		if err = b.conn.Delete(first.path, -1); errors.Is(err, zk.ErrNoNode) {
+			return false, nil
+		}
+		return err == nil, err
+	})
 }
 
 // Wait implements lock.Waiter.

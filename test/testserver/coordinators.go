@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os/exec"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 )
@@ -21,8 +22,7 @@ func durable(t testing.TB) bool {
 	return ok
 }
 
-// ZooKeeper starts one server, which grants sessions of 1 to 20 s and removes
-// empty containers promptly.
+// ZooKeeper starts one server, which grants sessions of 1 to 20 s.
 func ZooKeeper(t testing.TB) *Server {
 	t.Helper()
 	run, s := java(t, find(t, "ZooKeeper", "/usr/share/java/zookeeper.jar")), newServer(t)
@@ -37,7 +37,7 @@ dataDir=%s
 forceSync=%s
 `, s.Port(), s.path("data"), map[bool]string{true: "yes", false: "no"}[durable(t)]))
 	s.command = func() *exec.Cmd {
-		return run("-Dznode.container.checkIntervalMs=500", "-Dznode.container.maxPerMinute=1000000", "org.apache.zookeeper.server.ZooKeeperServerMain", conf)
+		return run("org.apache.zookeeper.server.ZooKeeperServerMain", conf)
 	}
 	s.ready = func(ctx context.Context) error {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", s.Addr)
@@ -59,25 +59,51 @@ forceSync=%s
 // Etcd starts one member.
 func Etcd(t testing.TB) *Server {
 	t.Helper()
-	program, s := Program(t, "etcd"), newServer(t)
-	client, peer := "http://"+s.Addr, "http://"+FreeAddr(t)
-	s.command = func() *exec.Cmd {
-		return exec.Command(program, "--data-dir", s.path("data"), "--listen-client-urls", client, "--advertise-client-urls", client,
-			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer,
-			"--unsafe-no-fsync="+strconv.FormatBool(!durable(t)))
+	return EtcdCluster(t, 1)[0]
+}
+
+// EtcdCluster starts members with etcd's default timing, and waits for a leader.
+func EtcdCluster(t testing.TB, size int) []*Server {
+	t.Helper()
+	program := Program(t, "etcd")
+	members, peers, cluster := make([]*Server, size), make([]string, size), make([]string, size)
+	for i := range members {
+		members[i], peers[i] = newServer(t), "http://"+FreeAddr(t)
+		cluster[i] = members[i].Port() + "=" + peers[i]
 	}
-	s.ready = func(ctx context.Context) error {
-		request, _ := http.NewRequestWithContext(ctx, http.MethodGet, client+"/health", nil)
-		reply, err := http.DefaultClient.Do(request)
-		if err != nil {
-			return err
+	for i, s := range members {
+		client := "http://" + s.Addr
+		s.command = func() *exec.Cmd {
+			return exec.Command(program, "--name", s.Port(), "--data-dir", s.path("data"),
+				"--listen-client-urls", client, "--advertise-client-urls", client,
+				"--listen-peer-urls", peers[i], "--initial-advertise-peer-urls", peers[i], "--initial-cluster", strings.Join(cluster, ","),
+				"--unsafe-no-fsync="+strconv.FormatBool(!durable(t)))
 		}
-		defer reply.Body.Close()
-		if reply.StatusCode != http.StatusOK {
-			return errors.New(reply.Status)
+		s.ready = s.etcdHealthy
+		if i < size/2 { // It has no majority until more have started.
+			s.ready = s.listens
 		}
-		return nil
+		s.Start()
 	}
-	s.Start()
-	return s
+	for _, s := range members[:size/2] {
+		await(t, "an etcd member to join", func() bool {
+			ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+			defer cancel()
+			return s.etcdHealthy(ctx) == nil
+		})
+	}
+	return members
+}
+
+func (s *Server) etcdHealthy(ctx context.Context) error {
+	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+s.Addr+"/health", nil)
+	reply, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer reply.Body.Close()
+	if reply.StatusCode != http.StatusOK {
+		return errors.New(reply.Status)
+	}
+	return nil
 }

@@ -70,4 +70,7 @@ func TestZooKeeper(t *testing.T) {
 		_, _, err = conn.Children("/private")
 		assert.ErrorIs(t, err, zk.ErrNoAuth)
 	})
+	t.Run("empty containers do not pile up", func(t *testing.T) { containers(t, addr, conn) })
+	t.Run("one name does not resolve", func(t *testing.T) { unresolvedName(t, addr) })
+	t.Run("Dial gets the name, and follows it to a new address", func(t *testing.T) { movedName(t, addr) })
 }
