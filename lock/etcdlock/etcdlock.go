@@ -32,7 +32,8 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// Backend is a lock.Backend, lock.Waiter and lock.Inspector. It needs no Close.
+// Backend is a lock.Backend, lock.Waiter, lock.LossWatcher, lock.Inspector and
+// lock.Evicter. It needs no Close.
 type Backend struct {
 	client *clientv3.Client
 	cfg    Config
@@ -70,27 +71,43 @@ func (b *Backend) Acquire(ctx context.Context, req lock.Request) (_ lock.Grant, 
 
 func (b *Backend) create(ctx context.Context, req lock.Request) (lock.Grant, error) {
 	seconds := int64((req.Lease + time.Second - 1) / time.Second)
-	lease, err := b.client.Grant(ctx, seconds)
+	// A second copy of this request leaves a lease without a key, which runs out.
+	lease, err := hedged(ctx, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) { return b.client.Grant(ctx, seconds) })
 	if err != nil {
 		return lock.Grant{}, err
 	}
 	refusal := lock.ErrBusy
 	if lease.TTL > seconds || req.Lease < time.Second {
 		refusal = fmt.Errorf("%w: the lease is %v, and this etcd grants no less than %d s: lengthen it", lock.ErrInvalid, req.Lease, lease.TTL)
-	} else {
-		key, value := keyPrefix+req.Name, fmt.Sprintf("%s %s %d %s", version, req.Owner, time.Now().UnixMilli(), req.Holder)
-		reply, err := b.client.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(key), "=", 0)).
-			Then(clientv3.OpPut(key, value, clientv3.WithLease(lease.ID))).Commit()
-		if err != nil {
-			return lock.Grant{}, err
-		} else if reply.Succeeded {
-			return lock.Grant{Lease: req.Lease, Token: reply.Header.Revision}, nil
-		}
+	} else if token, err := b.put(ctx, req, lease.ID); err != nil {
+		return lock.Grant{}, err
+	} else if token != 0 {
+		return lock.Grant{Lease: req.Lease, Token: token}, nil
 	}
-	if _, err := b.client.Revoke(ctx, lease.ID); err != nil {
+	if err := b.revoke(ctx, lease.ID); err != nil {
 		b.cfg.Logger.WarnContext(ctx, "onceward: an unused etcd lease is left to run out", "error", err)
 	}
 	return lock.Grant{}, refusal
+}
+
+// put creates the key on the lease and returns its token, or 0 if another owner
+// has it. A copy of the request that arrives after the release fails, since the
+// lease is gone by then.
+func (b *Backend) put(ctx context.Context, req lock.Request, lease clientv3.LeaseID) (int64, error) {
+	key, value := keyPrefix+req.Name, fmt.Sprintf("%s %s %d %s", version, req.Owner, time.Now().UnixMilli(), req.Holder)
+	reply, err := hedged(ctx, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+		return b.client.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(key), "=", 0)).
+			Then(clientv3.OpPut(key, value, clientv3.WithLease(lease))).Else(clientv3.OpGet(key)).Commit()
+	})
+	if err != nil {
+		return 0, err
+	} else if reply.Succeeded {
+		return reply.Header.Revision, nil
+	}
+	if found := reply.Responses[0].GetResponseRange().GetKvs(); len(found) == 1 && found[0].Lease == int64(lease) {
+		return found[0].CreateRevision, nil // Another copy created it.
+	}
+	return 0, nil
 }
 
 // Renew implements lock.Backend.
@@ -107,24 +124,35 @@ func (b *Backend) Renew(ctx context.Context, req lock.Request) (_ lock.Grant, er
 func (b *Backend) Release(ctx context.Context, req lock.Request) (err error) {
 	defer servercall.End(b.cfg.Observer, "etcd", time.Now(), &err)
 	held, err := b.owned(ctx, req)
-	if err == nil {
-		_, err = b.client.Revoke(ctx, held.lease) // This deletes the key.
-	}
-	return lost(err)
-}
-
-// Wait implements lock.Waiter. It hears of an expiry too.
-func (b *Backend) Wait(ctx context.Context, req lock.Request) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	// A watch from a past revision is served up to 100 ms late. So it starts from
-	// the present, and a look after that covers the gap.
-	events := b.client.Watch(ctx, keyPrefix+req.Name, clientv3.WithFilterPut())
-	if reply, err := b.client.Get(ctx, keyPrefix+req.Name, clientv3.WithCountOnly()); err != nil || reply.Count == 0 {
+	if err != nil {
 		return err
 	}
-	event := <-events
-	return cmp.Or(ctx.Err(), event.Err())
+	return b.revoke(ctx, held.lease)
+}
+
+// Evict implements lock.Evicter.
+func (b *Backend) Evict(ctx context.Context, name string, token int64) (_ bool, err error) {
+	defer servercall.End(nil, "etcd", time.Now(), &err)
+	held, err := b.read(ctx, name)
+	if held == nil || held.Token != token {
+		return false, err
+	}
+	if !held.NoExpiry { // No other hold has that lease.
+		err = b.revoke(ctx, held.lease)
+		return err == nil, err
+	}
+	key := keyPrefix + name
+	reply, err := b.client.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(key), "=", token)).Then(clientv3.OpDelete(key)).Commit()
+	return err == nil && reply.Succeeded, err
+}
+
+// revoke ends a lease, which deletes its key.
+func (b *Backend) revoke(ctx context.Context, lease clientv3.LeaseID) error {
+	_, err := hedged(ctx, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) { return b.client.Revoke(ctx, lease) })
+	if errors.Is(err, rpctypes.ErrLeaseNotFound) { // Another copy of the request may have come first.
+		return nil
+	}
+	return err
 }
 
 func (b *Backend) owned(ctx context.Context, req lock.Request) (*entry, error) {
@@ -136,16 +164,13 @@ func (b *Backend) owned(ctx context.Context, req lock.Request) (*entry, error) {
 }
 
 func (b *Backend) keepAlive(ctx context.Context, req lock.Request, held *entry) (lock.Grant, error) {
-	reply, err := b.client.KeepAliveOnce(ctx, held.lease)
-	if err != nil {
-		return lock.Grant{}, lost(err)
+	reply, err := hedged(ctx, func(ctx context.Context) (*clientv3.LeaseKeepAliveResponse, error) {
+		return b.client.KeepAliveOnce(ctx, held.lease)
+	})
+	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		return lock.Grant{}, lock.ErrLeaseLost
+	} else if err != nil {
+		return lock.Grant{}, err
 	}
 	return lock.Grant{Lease: min(req.Lease, time.Duration(reply.TTL)*time.Second), Token: held.Token}, nil
-}
-
-func lost(err error) error {
-	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
-		return lock.ErrLeaseLost
-	}
-	return err
 }
