@@ -31,6 +31,7 @@ type cli struct {
 	Inspect inspectCmd `cmd:"" help:"Say whether a message is unknown, running, failed or done."`
 	List    listCmd    `cmd:"" help:"List what is running or failing."`
 	Locks   locksCmd   `cmd:"" help:"List who holds which lock."`
+	Unlock  unlockCmd  `cmd:"" help:"Take a lock away from its holder."`
 	Skip    skipCmd    `cmd:"" help:"Mark a message done without running it."`
 	Forget  forgetCmd  `cmd:"" help:"Delete a message's record, so that it can run again."`
 	Import  importCmd  `cmd:"" help:"Take over the marks of a hand-written Redis recipe."`
