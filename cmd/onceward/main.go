@@ -34,6 +34,7 @@ type cli struct {
 	Scopes  scopesCmd  `cmd:"" help:"List the scopes that have records."`
 	List    listCmd    `cmd:"" help:"List what is running or failing."`
 	Locks   locksCmd   `cmd:"" help:"List who holds which lock."`
+	Unlock  unlockCmd  `cmd:"" help:"Take a lock away from its holder."`
 	Skip    skipCmd    `cmd:"" help:"Mark a message done without running it."`
 	Retry   retryCmd   `cmd:"" help:"Clear a message's failures and its backoff, so that it runs again."`
 	Forget  forgetCmd  `cmd:"" help:"Delete the record of a message, or of many, so that a copy runs as if it were new."`
