@@ -50,7 +50,7 @@ func (in *instance) handleBatch(ctx context.Context, records []*record) error {
 	for i, r := range records {
 		wg.Go(func() {
 			defer func() { _ = recover() }() // Its error stays errAborted.
-			runs[i].err = r.kind.handle(work[i])
+			runs[i].err = work[i].do(r)
 		})
 	}
 	wg.Wait()

@@ -17,7 +17,9 @@ const suspectAfter = 2
 // rules_test.go judges each event by that.
 type checker struct {
 	*scenario
-	index        int // of the event in hand
+	events       []event
+	breakerOpen  map[string]bool // by instance
+	index        int             // of the event in hand
 	states       map[*message]*messageState
 	running      []*activeRun
 	pausedUntil  map[string]time.Duration // by instance
@@ -35,6 +37,7 @@ type messageState struct {
 	success       *claim // the latest under which the handler returned nil
 	effects       int    // commits in the inbox
 	marked        bool
+	missed        bool // it is a tick, and recorded so
 
 	// A dead letter resets the fields below.
 	blame     blame
@@ -71,10 +74,10 @@ type activeRun struct {
 
 func check(s *scenario, events []event) []violation {
 	c := &checker{
-		scenario: s, states: map[*message]*messageState{},
+		scenario: s, events: events, breakerOpen: map[string]bool{}, states: map[*message]*messageState{},
 		pausedUntil: map[string]time.Duration{}, deadLettered: map[*record]bool{},
 	}
-	for _, r := range s.records {
+	for _, r := range slices.Concat(s.records, s.ticks) {
 		c.states[r.message] = &messageState{claims: map[string]*claim{}, granted: map[string]*claim{}}
 	}
 	for i, e := range events {
@@ -97,6 +100,10 @@ func (c *checker) replay(e event, m *messageState) {
 		c.abandonRuns(e.instance)
 	case exited:
 		c.abandonRuns(e.instance)
+	case breakerOpened, breakerClosed:
+		c.breakerOpen[e.instance] = e.what == breakerOpened
+	case recorded:
+		c.checkHistory(e, m)
 	case disturbed:
 		if held := m.claims[e.owner]; held != nil {
 			held.hindered = true
@@ -200,6 +207,7 @@ func (c *checker) runStarted(e event, m *messageState) {
 	c.checkSuspectRunsAlone(e, held)
 	c.checkBackoff(e, m)
 	c.checkOrder(e)
+	c.checkTickRunsAlone(e, m)
 	c.running = append(c.running, &activeRun{event: e, claim: held})
 }
 
@@ -214,7 +222,7 @@ func (c *checker) runEnded(e event, m *messageState) {
 	if err == nil {
 		m.success = held
 	}
-	if isOwnFailure(e.run, e.at-start) {
+	if isOwnFailure(e.run, e.at-start) && (middleware.IsPermanent(err) || !c.breakerSpares(e)) {
 		for _, b := range []*blame{&m.blame, &held.blame} {
 			b.failures++
 			b.permanent = b.permanent || middleware.IsPermanent(err)

@@ -90,6 +90,12 @@ func TestCheckerCatchesDefects(t *testing.T) {
 				*r = dedup.Record{}
 			}
 		}}), ruleBackoff, "before its backoff ends"},
+		{"failures count while the breaker is open", defects{breakerIsOpen: true}, ruleCount, "are its own"},
+		{"the store takes a tick's failure for done", breakStore(claimDefect{answer: func(a *dedup.Answer) {
+			if a.History.Failures > 0 {
+				a.Verdict = dedup.Duplicate
+			}
+		}}), ruleHistory, "without a success"},
 		{"the broker delivers backwards", defects{deliverBackwards: true}, ruleOrder, "is settled"},
 		{"the store is always busy", breakStore(claimDefect{answer: func(a *dedup.Answer) {
 			*a = dedup.Answer{Verdict: dedup.Busy}

@@ -16,6 +16,4 @@
 // To read the code, start with world_test.go, which runs one seed, and then
 // rules_test.go, which says what is checked. A new kind of message is a row in
 // kinds_test.go, and a new fault is a row in faults_test.go.
-//
-// The simulation uses only the public API, so it can run against older releases.
 package sim

@@ -19,6 +19,7 @@ const (
 	requestLost     fault = "request lost"
 	replyLost       fault = "reply lost"
 	commitConflict  fault = "commit conflict"
+	downstreamAway  fault = "downstream away"
 	deadLetterFails fault = "dead letter fails"
 	deadLetterHangs fault = "dead letter hangs"
 )
@@ -44,6 +45,7 @@ var faultRules = []faultRule{
 	{fault: requestLost, longest: 3 * lease},
 	{fault: replyLost, longest: 4 * lease},
 	{fault: commitConflict, longest: 2 * lease, everywhere: true},
+	{fault: downstreamAway, longest: 3 * lease, everywhere: true},
 	{fault: deadLetterFails, longest: 4 * lease, everywhere: true},
 	{fault: deadLetterHangs, longest: 2 * lease, everywhere: true},
 }

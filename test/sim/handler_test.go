@@ -29,8 +29,18 @@ func (in *instance) handle(ctx context.Context, r *record) error {
 		return errGone
 	}
 	defer in.end(ctx, r, this)
-	this.err = r.kind.handle(work)
+	this.err = work.do(r)
 	return this.err
+}
+
+// do is what a message's kind does, unless the downstream is away.
+func (h *handling) do(r *record) error {
+	if h.suffers(downstreamAway) {
+		h.world.count(string(downstreamAway))
+		h.workBriefly()
+		return errDeclined
+	}
+	return r.kind.handle(h)
 }
 
 // begin writes down that a run starts. It returns nil if the instance is gone.
@@ -81,6 +91,7 @@ func (in *instance) deadLetter(ctx context.Context, r *record) error {
 		return errGone
 	}
 	w.count(countDeadLetters)
+	r.deadLetteredAt.CompareAndSwap(0, int64(w.now()))
 	return nil
 }
 
@@ -90,6 +101,9 @@ func (in *instance) receive(r *record) {
 		return
 	}
 	in.world.count(countDeliveries)
+	if r.replayOf != nil {
+		in.world.count(countReplays)
+	}
 	if in.world.defects.acknowledgeOnDelivery {
 		in.log(event{what: acknowledged, message: r.message, record: r})
 	}

@@ -76,11 +76,17 @@ func (in *instance) main() {
 	}
 	var err error
 	in.guard, err = middleware.New(store, middleware.Config{
-		Scope: "sim", Holder: fmt.Sprintf("%s/%d", in.name, holders.Add(1)), Logger: silent,
+		Scope: scope, Holder: fmt.Sprintf("%s/%d", in.name, holders.Add(1)), Logger: silent,
 		Lease: lease, Timeout: handlerTimeout, StoreTimeout: storeTimeout,
 	})
 	if err == nil {
-		err = in.world.broker.consume(in)
+		job := make(chan error, 1)
+		if len(in.world.ticks) == 0 {
+			job <- nil
+		} else {
+			go func() { job <- in.runJob() }()
+		}
+		err = errors.Join(in.world.broker.consume(in), <-job)
 	}
 	if err != nil && in.serving.Err() == nil {
 		in.world.report(ruleLiveness, nil, "%s gave up: %v", in.name, err)

@@ -53,7 +53,7 @@ func (s *stream) consume(in *instance) error {
 	}
 	cfg := nats.Config{
 		ID: nats.Header("id"), Concurrency: w.concurrency, MaxPending: w.maxPending, MaxAttempts: w.maxAttempts,
-		MinBackoff: minBackoff, MaxBackoff: maxBackoff, Grace: grace, Logger: silent,
+		MinBackoff: minBackoff, MaxBackoff: maxBackoff, Grace: grace, Logger: silent, BreakAfter: w.breakAfter, Observer: in.observe,
 		DeadLetter: func(ctx context.Context, m jetstream.Msg, _ adapters.Failure) error {
 			return in.deadLetter(ctx, recordOf(m))
 		},
@@ -162,7 +162,7 @@ func (c *consumer) take(n int, expiry time.Duration) (taken []*streamMsg, next t
 	defer s.mu.Unlock()
 	next = expiry
 	for _, e := range s.entries {
-		if e.acked {
+		if e.acked = e.acked || e.due <= s.world.now() && !e.exists(); e.acked {
 			continue
 		}
 		if e.due <= s.world.now() && len(taken) < n {

@@ -80,6 +80,8 @@ func (a *assignment) deliver(ctx context.Context, r *record) bool {
 	w := a.group.world
 	if !sleep(ctx, r.published-w.now()) {
 		return false
+	} else if !r.exists() {
+		return true
 	}
 	for a.IsPaused() {
 		select {
@@ -134,7 +136,7 @@ func (a *assignment) MarkOffset(_ string, _ int32, offset int64, _ string) {
 	a.group.mu.Lock()
 	defer a.group.mu.Unlock()
 	for _, r := range a.partition.log {
-		if a.marked <= r.offset && r.offset < offset {
+		if a.marked <= r.offset && r.offset < offset && r.exists() {
 			a.member.log(event{what: acknowledged, message: r.message, record: r})
 		}
 	}

@@ -70,7 +70,7 @@ func (g *group) consume(in *instance) error {
 	}
 	cfg := kafka.Config{
 		ID: kafka.Header("id"), Concurrency: w.concurrency, MaxPending: w.maxPending, MaxAttempts: w.maxAttempts,
-		MinBackoff: minBackoff, MaxBackoff: maxBackoff, Grace: grace, Logger: silent,
+		MinBackoff: minBackoff, MaxBackoff: maxBackoff, Grace: grace, Logger: silent, BreakAfter: w.breakAfter, Observer: in.observe,
 		DeadLetter: func(ctx context.Context, m *sarama.ConsumerMessage, _ adapters.Failure) error {
 			return in.deadLetter(ctx, recordOf(m))
 		},

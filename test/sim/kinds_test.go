@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"runtime"
 	"time"
 
 	"github.com/onceward/onceward/middleware"
@@ -15,11 +16,16 @@ type kind struct {
 	weight   int  // how often it is picked, relative to the others
 	limit    int  // if set, the most messages of this kind in one scenario
 	noCopies bool // it is published only once
-	handle   func(h *handling) error
+	// neverSucceeds says that it fails each time, and not permanently.
+	neverSucceeds bool
+	handle        func(h *handling) error
 }
 
 // errDeclined is a failure without an effect.
 var errDeclined = errors.New("declined")
+
+// errNoAnswer is a failure whose effect may have happened.
+var errNoAnswer = errors.New("the provider did not answer")
 
 var kinds = []*kind{
 	{name: "healthy", weight: 50, handle: func(h *handling) error {
@@ -33,13 +39,28 @@ var kinds = []*kind{
 		h.workBriefly()
 		return h.atFirst(2, errDeclined)
 	}},
-	{name: "always fails", weight: 3, handle: func(h *handling) error {
+	{name: "always fails", weight: 3, neverSucceeds: true, handle: func(h *handling) error {
 		h.workBriefly()
 		return errDeclined
 	}},
 	{name: "fails permanently", weight: 3, handle: func(h *handling) error {
 		h.workBriefly()
 		return middleware.Permanent(errDeclined)
+	}},
+	{name: "calls Goexit twice", weight: 3, handle: func(h *handling) error {
+		h.workBriefly()
+		if h.earlierRuns < 2 {
+			runtime.Goexit()
+		}
+		return nil
+	}},
+	{name: "is uncertain twice", weight: 3, handle: func(h *handling) error {
+		h.workBriefly()
+		return h.atFirst(2, middleware.Uncertain(errNoAnswer))
+	}},
+	{name: "succeeds only when it is sent back", weight: 3, handle: func(h *handling) error {
+		h.workBriefly()
+		return h.atFirst(1, middleware.Permanent(middleware.Uncertain(errNoAnswer)))
 	}},
 	{name: "postpones", weight: 4, handle: func(h *handling) error {
 		h.workBriefly()
@@ -52,7 +73,7 @@ var kinds = []*kind{
 		}
 		return nil
 	}},
-	{name: "exceeds Timeout", weight: 2, limit: 1, noCopies: true, handle: func(h *handling) error {
+	{name: "exceeds Timeout", weight: 2, neverSucceeds: true, limit: 1, noCopies: true, handle: func(h *handling) error {
 		return h.work(time.Hour)
 	}},
 	{name: "kills its instance", weight: 2, limit: 2, noCopies: true, handle: func(h *handling) error {
@@ -62,11 +83,11 @@ var kinds = []*kind{
 	}},
 }
 
-// pickKind picks by weight, and counts the pick in picked.
-func pickKind(rng *rand.Rand, picked map[*kind]int) *kind {
+// pickKind picks by weight among those that fit, and counts the pick in picked.
+func pickKind(rng *rand.Rand, picked map[*kind]int, fits func(*kind) bool) *kind {
 	var choices []*kind
 	for _, k := range kinds {
-		if k.limit == 0 || picked[k] < k.limit {
+		if fits(k) && (k.limit == 0 || picked[k] < k.limit) {
 			for range k.weight {
 				choices = append(choices, k)
 			}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/schedule"
 )
 
 // happening is the type of an event.
@@ -12,10 +13,12 @@ type happening string
 
 const (
 	// These happen to an instance.
-	paused   happening = "is paused"
-	stopping happening = "is told to stop"
-	exited   happening = "exits"
-	crashed  happening = "crashes"
+	paused        happening = "is paused"
+	stopping      happening = "is told to stop"
+	exited        happening = "exits"
+	crashed       happening = "crashes"
+	breakerOpened happening = "opens its breaker"
+	breakerClosed happening = "closes its breaker"
 
 	// These happen to a message in the store, or on the way there.
 	stored    happening = "stores"             // a call changed the record; renewals are left out
@@ -30,6 +33,7 @@ const (
 	givenUp      happening = "gives up on" // the dead-letter destination is called
 	deadLettered happening = "dead-letters"
 	acknowledged happening = "acknowledges"
+	recorded     happening = "records" // a tick, in its job's history
 )
 
 // event is a line of the ledger. Which fields are set depends on what.
@@ -45,6 +49,7 @@ type event struct {
 	owner         string
 	before, after dedup.Record
 	fault         fault
+	outcome       schedule.Outcome
 	until         time.Duration // the end of a pause
 }
 

@@ -57,6 +57,8 @@ func (e event) details() string {
 	switch e.what {
 	case paused:
 		return fmt.Sprintf("until %.4fs", e.until.Seconds())
+	case recorded:
+		return string(e.outcome)
 	case granted:
 		return "the claim " + short(e.owner)
 	case disturbed:

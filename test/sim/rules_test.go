@@ -20,6 +20,7 @@ const (
 	ruleSuspects rule = "suspects run alone"
 	ruleBackoff  rule = "backoff"
 	ruleOrder    rule = "order"
+	ruleHistory  rule = "a job's history"
 	ruleLiveness rule = "liveness"
 	ruleNoLeak   rule = "no goroutine is left"
 )
@@ -141,7 +142,7 @@ func (c *checker) checkOrder(e event) {
 		return e.run.batch != nil && slices.ContainsFunc(c.running, func(r *activeRun) bool { return r.run.batch == e.run.batch && r.message == m })
 	}
 	for _, r := range c.records {
-		if c.areOrdered(r, e.record) && r.offset < e.record.offset && !c.isSettled(r) && !inBatch(r.message) {
+		if c.areOrdered(r, e.record) && r.offset < e.record.offset && r.exists() && !c.isSettled(r) && !inBatch(r.message) {
 			c.fail(ruleOrder, e, "record %s starts before %s (%s) is settled", e.record.position(), r.position(), r.id)
 		}
 	}
@@ -153,7 +154,7 @@ func (c *checker) checkOrder(e event) {
 }
 
 func (c *checker) areOrdered(a, b *record) bool {
-	if c.jetStream || a.partition != b.partition {
+	if c.jetStream || a.partition != b.partition || a.partition == tickPartition {
 		return false
 	}
 	return c.concurrency == 1 || a.key != nil && bytes.Equal(a.key, b.key)

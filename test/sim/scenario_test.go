@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/onceward/onceward/dedup"
@@ -13,6 +14,7 @@ import (
 
 // The library's settings that are the same for every seed.
 const (
+	scope          = "sim"
 	lease          = 3 * time.Second
 	storeTimeout   = time.Second
 	handlerTimeout = 6 * time.Second
@@ -27,19 +29,23 @@ const faultPeriod = 30 * time.Second
 
 // scenario is all that a seed decides.
 type scenario struct {
-	seed        uint64
-	jetStream   bool // otherwise the broker is Kafka
-	cooperative bool // otherwise Kafka's rebalances are eager
-	inbox       bool // effects commit together with the mark
-	machines    int
-	partitions  int
-	concurrency int
-	batchSize   int // 0 for a handler of single messages
-	maxPending  int
-	maxAttempts int
-	records     []*record // in the order of publication
-	faults      []plannedFault
-	defects     defects
+	seed            uint64
+	jetStream       bool // otherwise the broker is Kafka
+	cooperative     bool // otherwise Kafka's rebalances are eager
+	inbox           bool // effects commit together with the mark
+	machines        int
+	partitions      int
+	concurrency     int
+	batchSize       int // 0 for a handler of single messages
+	maxPending      int
+	maxAttempts     int
+	breakAfter      int       // 0 for no breaker
+	replays         bool      // dead letters are sent back
+	records         []*record // in the order of publication
+	ticks           []*record // none without a job
+	runMissedWithin time.Duration
+	faults          []plannedFault
+	defects         defects
 }
 
 // defects break a scenario's fakes on purpose, to test the checker.
@@ -47,6 +53,7 @@ type defects struct {
 	store                 func(*memstore.Store) dedup.Store
 	acknowledgeOnDelivery bool
 	deliverBackwards      bool
+	breakerIsOpen         bool // so the ledger says, from the start
 }
 
 // message is one event. Its copies share its id.
@@ -62,6 +69,9 @@ type record struct {
 	published time.Duration // since the start
 	partition int
 	offset    int64
+
+	replayOf       *record      // set if it is that record's dead letter, sent back
+	deadLetteredAt atomic.Int64 // a time.Duration; 0 if it has not been
 }
 
 func (r *record) position() string { return fmt.Sprintf("%d/%d", r.partition, r.offset) }
@@ -77,12 +87,18 @@ func newScenario(seed uint64) *scenario {
 		partitions:  2 + rng.IntN(3),
 		concurrency: pick(rng, 1, 1, 3, 8),
 		maxAttempts: 1 + rng.IntN(4),
+		breakAfter:  pick(rng, 0, 0, 0, 3),
+		replays:     rng.IntN(3) == 0,
 	}
 	s.maxPending = s.concurrency * pick(rng, 2, 4, 32)
 	if s.jetStream {
 		s.partitions = 1
 	}
 	s.planRecords(rng)
+	if rng.IntN(4) == 0 {
+		s.planTicks(rng)
+		s.runMissedWithin = pick(rng, 0, tickEvery)
+	}
 	s.planFaults(rng)
 	if s.batchSize = pick(rng, 0, 0, 0, 3, 8); s.batchSize > 0 {
 		s.maxPending *= s.batchSize
@@ -96,7 +112,8 @@ func (s *scenario) planRecords(rng *rand.Rand) {
 	for burst := range 5 {
 		start := between(rng, 0, faultPeriod)
 		for i := range 4 + rng.IntN(8) {
-			k := pickKind(rng, messages)
+			// An open breaker takes messages that never succeed for an outage, and holds them.
+			k := pickKind(rng, messages, func(k *kind) bool { return s.breakAfter == 0 || !k.neverSucceeds })
 			m := &message{id: fmt.Sprintf("m%d-%d", burst, i), kind: k}
 			key := rng.IntN(10)
 			if key > 0 {
@@ -108,6 +125,9 @@ func (s *scenario) planRecords(rng *rand.Rand) {
 				s.planCopies(rng, first)
 			}
 		}
+	}
+	if s.replays {
+		s.planReplays(rng)
 	}
 	slices.SortStableFunc(s.records, func(a, b *record) int { return cmp.Compare(a.published, b.published) })
 

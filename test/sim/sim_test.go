@@ -1,11 +1,14 @@
 package sim
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -19,58 +22,84 @@ const (
 )
 
 var (
-	onlySeed  = flag.Uint64("sim.seed", 0, "run only this seed")
-	seedCount = flag.Uint64("sim.seeds", defaultSeeds, "run the seeds from 1 to this")
+	onlySeed   = flag.Uint64("sim.seed", 0, "run only this seed")
+	seedCount  = flag.Uint64("sim.seeds", defaultSeeds, "run the seeds from 1 to this")
+	deliveries = flag.Int("sim.deliveries", 0, "go on with further seeds until there have been this many")
 )
 
 // The figures of the summary, beside those of each fault, kind and setup.
 const (
 	countDeliveries  = "deliveries"
+	countFaults      = "faults"
 	countDeadLetters = "dead letters"
 	countSuspectRuns = "suspect runs"
 	countFetchPauses = "paused fetches"
 )
 
-func TestSimulation(t *testing.T) {
-	first, last := uint64(1), *seedCount
-	if *onlySeed != 0 {
-		first, last = *onlySeed, *onlySeed
+// tally is the sum of the seeds so far.
+type tally struct {
+	mu       sync.Mutex // guards the fields below
+	seeds    uint64     // that have been handed out
+	counts   map[string]int
+	brokenBy map[rule][]uint64
+	slowest  time.Duration
+}
+
+// nextSeed returns 0 when the run is over.
+func (all *tally) nextSeed() uint64 {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if *onlySeed != 0 && all.seeds > 0 || all.seeds >= *seedCount && all.counts[countDeliveries] >= *deliveries {
+		return 0
 	}
-	counts := map[string]int{}
-	brokenBy := map[rule][]uint64{}
-	var slowest time.Duration
-	for seed := first; seed <= last; seed++ {
-		s := newScenario(seed)
-		got := simulate(t, s)
-		for name, n := range got.counts {
-			counts[name] += n
-		}
-		for _, name := range s.setup() {
-			counts[name]++
-		}
-		slowest = max(slowest, got.settledIn)
-		for _, v := range got.violations {
-			if !slices.Contains(brokenBy[v.rule], seed) {
-				brokenBy[v.rule] = append(brokenBy[v.rule], seed)
-				if len(brokenBy[v.rule]) <= reportsPerRule {
-					t.Error(describe(s, v, got.events))
-				}
+	all.seeds++
+	return cmp.Or(*onlySeed, all.seeds)
+}
+
+func (all *tally) add(t *testing.T, s *scenario, got result) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for name, n := range got.counts {
+		all.counts[name] += n
+	}
+	for _, name := range s.setup() {
+		all.counts[name]++
+	}
+	all.slowest = max(all.slowest, got.settledIn)
+	for _, v := range got.violations {
+		if !slices.Contains(all.brokenBy[v.rule], s.seed) {
+			all.brokenBy[v.rule] = append(all.brokenBy[v.rule], s.seed)
+			if len(all.brokenBy[v.rule]) <= reportsPerRule {
+				t.Error(describe(s, v, got.events))
 			}
 		}
 	}
+}
 
-	seeds, faults := last-first+1, 0
-	for _, r := range faultRules {
-		faults += counts[string(r.fault)]
+func TestSimulation(t *testing.T) {
+	all := &tally{counts: map[string]int{}, brokenBy: map[rule][]uint64{}}
+	var workers sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			t.Run("seeds", func(t *testing.T) {
+				for seed := all.nextSeed(); seed != 0; seed = all.nextSeed() {
+					s := newScenario(seed)
+					all.add(t, s, simulate(t, s))
+				}
+			})
+		})
 	}
-	t.Logf("%d seeds: %d deliveries, %d hits by faults, %d dead letters; settled at most %v after the last fault",
-		seeds, counts[countDeliveries], faults, counts[countDeadLetters], slowest.Round(time.Second))
+	workers.Wait()
+
+	counts := all.counts
+	t.Logf("%d seeds: %d deliveries, %d faults, %d dead letters; settled at most %v after the last fault",
+		all.seeds, counts[countDeliveries], counts[countFaults], counts[countDeadLetters], all.slowest.Round(time.Second))
 	t.Log(list(counts))
-	for _, broken := range slices.Sorted(maps.Keys(brokenBy)) {
-		by := brokenBy[broken]
-		t.Errorf("%s is broken by %d of %d seeds, first %v", broken, len(by), seeds, by[:min(len(by), 20)])
+	for _, broken := range slices.Sorted(maps.Keys(all.brokenBy)) {
+		by := all.brokenBy[broken]
+		t.Errorf("%s is broken by %d of %d seeds, first %v", broken, len(by), all.seeds, by[:min(len(by), 20)])
 	}
-	if seeds >= defaultSeeds {
+	if all.seeds >= defaultSeeds {
 		assertAllOccurred(t, counts)
 	}
 }
@@ -81,6 +110,7 @@ func assertAllOccurred(t *testing.T, counts map[string]int) {
 		countDeliveries, countDeadLetters, countSuspectRuns, countFetchPauses,
 		"JetStream", "eager Kafka", "cooperative Kafka", "strict order", "key order", "plain store", "inbox",
 		"single messages", "a batch handler", countBatches, countNamedFailures, countUnnamedFailure,
+		countReplays, countBreakers, countTicksEnded, countTicksMissed,
 	}
 	for _, r := range faultRules {
 		names = append(names, string(r.fault))

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"slices"
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/memstore"
@@ -21,7 +22,7 @@ func newStore(w *world) *store {
 	if wrap := w.defects.store; wrap != nil {
 		s.Store = wrap(s.memory)
 	}
-	for _, r := range w.records {
+	for _, r := range slices.Concat(w.records, w.ticks) {
 		s.messages[r.id] = r.message
 	}
 	return s
@@ -51,7 +52,7 @@ func (s *store) serve(from *instance, req request) error {
 				events = append(events, event{what: stored, message: s.messages[c.ID], op: req.op, owner: c.Owner, before: before[i], after: after})
 			}
 		}
-		return events
+		return append(events, from.world.job.changed(req)...)
 	})
 	return err
 }

@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/onceward/onceward/schedule"
 )
 
 // The bounds on liveness, in fake time.
@@ -43,6 +46,7 @@ type world struct {
 	start  time.Time
 	broker broker
 	store  *store
+	job    *jobWatcher
 	ledger ledger
 
 	mu        sync.Mutex // guards the fields below; no other lock is taken under it
@@ -75,6 +79,10 @@ func simulate(t *testing.T, s *scenario) result {
 	if left := inBubble(t, func() { settledIn = w.run() }); left != "" {
 		w.report(ruleNoLeak, nil, "%s", left)
 	}
+	for _, outcome := range w.job.outcomes {
+		w.counts[map[bool]string{true: countTicksMissed, false: countTicksEnded}[outcome == schedule.Missed]]++
+	}
+	w.counts[countFaults] = len(s.faults)
 	return result{
 		violations: append(check(s, w.ledger.events), w.problems...),
 		events:     w.ledger.events, counts: w.counts, settledIn: settledIn,
@@ -85,6 +93,7 @@ func (w *world) run() (settledIn time.Duration) {
 	ctx, finish := context.WithCancel(context.Background())
 	w.ctx, w.start = ctx, time.Now()
 	w.store = newStore(w)
+	w.job = newJobWatcher(w)
 	if w.jetStream {
 		w.broker = newStream(w)
 	} else {
@@ -105,7 +114,7 @@ func (w *world) run() (settledIn time.Duration) {
 
 // awaitSettled checks liveness.
 func (w *world) awaitSettled() time.Duration {
-	calm := w.records[len(w.records)-1].published
+	calm := max(w.records[len(w.records)-1].published, time.Duration(len(w.ticks))*tickEvery)
 	for _, f := range w.faults {
 		calm = max(calm, f.end)
 	}
@@ -114,7 +123,7 @@ func (w *world) awaitSettled() time.Duration {
 		w.mu.Lock()
 		quiet := w.now() - max(calm, w.lastCrash)
 		w.mu.Unlock()
-		left := w.broker.unsettled()
+		left := slices.DeleteFunc(append(w.broker.unsettled(), w.job.unaccounted()...), func(r *record) bool { return !r.exists() })
 		if len(left) == 0 {
 			return quiet
 		}
