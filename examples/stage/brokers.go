@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -42,25 +43,25 @@ func KafkaGroup(addr string) kafka.Group {
 	return kafka.Group{Brokers: []string{addr}, Name: Name(), Topics: []string{Name()}, Sarama: KafkaConfig()}
 }
 
-const partitions = 6
-
 type topic struct {
 	name   string
 	client sarama.Client
 	admin  sarama.ClusterAdmin
 }
 
-// NewTopic creates a topic of six partitions.
+// NewTopic creates a topic of six partitions. addr can name several brokers, with commas
+// between them, and the topic then has a replica on each.
 func NewTopic(addr, name string) (Queue, error) {
 	cfg := KafkaConfig()
 	cfg.Producer.Retry.Max = 50 // A new topic has no leaders at first.
-	client, err := sarama.NewClient([]string{addr}, cfg)
+	brokers := strings.Split(addr, ",")
+	client, err := sarama.NewClient(brokers, cfg)
 	if err != nil {
 		return nil, fmt.Errorf("kafka at %s: %w", addr, err)
 	}
 	admin, err := sarama.NewClusterAdminFromClient(client)
 	if err == nil {
-		err = admin.CreateTopic(name, &sarama.TopicDetail{NumPartitions: partitions, ReplicationFactor: 1}, false)
+		err = admin.CreateTopic(name, &sarama.TopicDetail{NumPartitions: 6, ReplicationFactor: int16(len(brokers))}, false)
 	}
 	if err != nil {
 		return nil, errors.Join(err, client.Close())
@@ -81,12 +82,23 @@ func (t *topic) Publish(_ context.Context, payloads [][]byte) error {
 	return producer.SendMessages(records)
 }
 
+func (t *topic) partitions() ([]int32, error) {
+	if err := t.client.RefreshMetadata(t.name); err != nil {
+		return nil, err
+	}
+	return t.client.Partitions(t.name)
+}
+
 func (t *topic) Backlog(context.Context) (backlog int, _ error) {
 	committed, err := t.admin.ListConsumerGroupOffsets(t.name, nil)
 	if err != nil && !errors.Is(err, sarama.ErrGroupIDNotFound) {
 		return 0, err
 	}
-	for partition := range int32(partitions) {
+	partitions, err := t.partitions()
+	if err != nil {
+		return 0, err
+	}
+	for _, partition := range partitions {
 		end, err := t.client.GetOffset(t.name, partition, sarama.OffsetNewest)
 		if err != nil {
 			return 0, err
@@ -105,7 +117,11 @@ func (t *topic) Payloads(ctx context.Context) (payloads [][]byte, _ error) {
 		return nil, err
 	}
 	defer consumer.Close()
-	for partition := range int32(partitions) {
+	partitions, err := t.partitions()
+	if err != nil {
+		return nil, err
+	}
+	for _, partition := range partitions {
 		end, err := t.client.GetOffset(t.name, partition, sarama.OffsetNewest)
 		if err != nil {
 			return nil, err
@@ -152,14 +168,14 @@ type stream struct {
 	consumer jetstream.Consumer
 }
 
-// NewStream creates a stream and its consumer, which has an AckWait of 3 s.
+// NewStream creates a stream and its consumer, which has an AckWait of 3 s. addr is as for NewTopic.
 func NewStream(ctx context.Context, addr, name string) (Queue, error) {
 	js, err := JetStream(addr)
 	if err != nil {
 		return nil, err
 	}
 	s := &stream{name: name, js: js}
-	if _, err = js.CreateStream(ctx, jetstream.StreamConfig{Name: name}); err == nil {
+	if _, err = js.CreateStream(ctx, jetstream.StreamConfig{Name: name, Replicas: 1 + strings.Count(addr, ",")}); err == nil {
 		s.consumer, err = js.CreateConsumer(ctx, name, jetstream.ConsumerConfig{Durable: name, AckWait: 3 * time.Second, MaxAckPending: 5000})
 	}
 	if err != nil {

@@ -9,23 +9,21 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward/examples/stage"
+	"github.com/onceward/onceward/test/chaos/worker"
 )
 
-// The kinds of ledger entry. A start is followed by its attempt's number.
+// The kinds of ledger entry. Package worker describes those that workers write.
 const (
-	delivered = "delivered"
-	started   = "started:"
-	failed    = "failed"    // the handler had no effect
-	succeeded = "succeeded" // it had its effect, and was not cancelled
-	outlived  = "outlived"  // it had its effect after it was cancelled
-	marked    = "marked"    // the guard returned Handled
-	paused    = "paused"    // the ID is the worker's name
-	resumed   = "resumed"
+	delivered, started, failed, succeeded   = worker.Delivered, worker.Started, worker.Failed, worker.Succeeded
+	outlived, marked, deadLettered, skipped = worker.Outlived, worker.Marked, worker.DeadLettered, worker.Skipped
+
+	paused  = "paused" // the ID is the worker's name
+	resumed = "resumed"
 )
 
 // verdict is what a ledger shows.
 type verdict struct {
-	deliveries, announced int
+	deliveries, announced, deadLetters int
 	// stale counts the runs that a paused worker began after its successor's.
 	stale int
 	// broken holds the ids that break each rule.
@@ -39,6 +37,9 @@ const (
 	repeated    = "promise 2: a copy that arrived after the mark ran"
 	unannounced = "promise 3: it ran again and was not told"
 	misbooked   = "promise 4: it was not booked exactly once"
+	misreported = "promise 4: the next service did not hear of it exactly once"
+	phantom     = "promise 4: the next service heard of it, and it was not booked"
+	blamed      = "promise 5: it is healthy, and was dead-lettered"
 )
 
 type run struct {
@@ -50,15 +51,19 @@ type run struct {
 }
 
 type history struct {
-	runs   []*run
-	early  []string // the workers that got a copy before the mark
-	marked bool
-	effect bool
+	runs         []*run
+	early        []string // the workers that got a copy before the mark
+	marked       bool
+	effect       bool
+	deadLettered bool
 }
 
-// check reads a ledger once the broker has no backlog. booked, for the inbox, has
-// the number of rows of each id.
-func check(ids []string, entries []stage.Entry, booked map[string]int) verdict {
+// books has the number of rows of each id: those of the inbox, and those of the service
+// after the outbox. Each is nil if there is no such table.
+type books struct{ booked, reported map[string]int }
+
+// check reads a ledger once the broker has no backlog.
+func check(ids []string, entries []stage.Entry, rows books) verdict {
 	v := verdict{broken: map[string][]string{}}
 	histories := map[string]*history{}
 	for _, id := range ids {
@@ -75,11 +80,23 @@ func check(ids []string, entries []stage.Entry, booked map[string]int) verdict {
 		}
 	}
 	for _, id := range ids {
-		if !histories[id].effect {
-			v.broken[lost] = append(v.broken[lost], id)
+		h, want := histories[id], 1
+		if h.deadLettered {
+			v.deadLetters++
 		}
-		if booked != nil && booked[id] != 1 {
-			v.broken[misbooked] = append(v.broken[misbooked], id)
+		if !worker.IsHealthy(id) {
+			want = 0
+		}
+		for rule, broken := range map[string]bool{
+			lost:        !h.effect && !h.deadLettered,
+			blamed:      h.deadLettered && worker.IsHealthy(id),
+			misbooked:   rows.booked != nil && rows.booked[id] != want,
+			misreported: rows.reported != nil && rows.booked[id] > 0 && rows.reported[id] != 1,
+			phantom:     rows.booked[id] == 0 && rows.reported[id] > 0,
+		} {
+			if broken {
+				v.broken[rule] = append(v.broken[rule], id)
+			}
 		}
 	}
 	return v
@@ -92,6 +109,8 @@ func (v *verdict) add(h *history, e stage.Entry, pauses int) []string {
 		if v.deliveries++; !h.marked {
 			h.early = append(h.early, e.Worker)
 		}
+	case deadLettered:
+		h.deadLettered = true
 	case marked:
 		h.marked = true
 	case failed, succeeded, outlived:

@@ -23,6 +23,7 @@ func TestCheckerRules(t *testing.T) {
 		"a started:1, a paused, b started:2!, b succeeded, a resumed, a succeeded":            nil,
 		"a paused, b started:2!, b succeeded, a resumed, a started:1, a succeeded":            nil,
 		"a delivered, a started:1, a failed":                                                  {lost},
+		"a started:1, a failed, a dead-lettered":                                              {blamed},
 		"a started:1, b started:2!, a succeeded":                                              {overlapped},
 		"a started:1, a succeeded, a marked, b delivered, b started:2!":                       {repeated},
 		"a started:1, b started:2, b succeeded":                                               {unannounced},
@@ -37,20 +38,24 @@ func TestCheckerRules(t *testing.T) {
 			}
 			entries = append(entries, e)
 		}
-		assert.Equal(t, want, slices.Sorted(maps.Keys(check([]string{"m"}, entries, nil).broken)), ledger)
+		assert.Equal(t, want, slices.Sorted(maps.Keys(check([]string{"m"}, entries, books{}).broken)), ledger)
 	}
 }
 
-func TestCheckerCatchesBrokenStores(t *testing.T) {
-	for _, c := range []struct{ store, flaw, rule string }{
+func TestCheckerCatchesBrokenBuilds(t *testing.T) {
+	for _, c := range []struct {
+		store, flaw, rule string
+	}{
 		{"redis", "forgets marks", unannounced},
 		{"redis", "takes released for done", lost},
+		{"redis", "counts a failure thrice", blamed},
 		{"postgres", "forgets marks", misbooked},
+		{"postgres", "publishes outside the transaction", phantom},
 	} {
 		t.Run(c.store+" "+c.flaw, func(t *testing.T) {
 			t.Parallel()
-			w := newWorld(t, "jetstream", c.store, c.flaw)
-			w.publish(400)
+			w := newWorld(t, setup{broker: "jetstream", nodes: 1, store: c.store, outbox: c.rule == phantom, flaw: c.flaw})
+			w.publish(200)
 			assert.NotEmpty(t, w.finish().broken[c.rule])
 		})
 	}
@@ -79,5 +84,9 @@ func (f flawed) Claim(ctx context.Context, c dedup.Claim) (dedup.Answer, error) 
 	case f.flaw == "takes released for done" && old.State == dedup.Released:
 		return dedup.Answer{Verdict: dedup.Duplicate}, nil
 	}
-	return f.Store.Claim(ctx, c)
+	answer, err := f.Store.Claim(ctx, c)
+	if f.flaw == "counts a failure thrice" {
+		answer.History.Failures *= 3
+	}
+	return answer, err
 }

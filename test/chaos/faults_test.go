@@ -5,13 +5,16 @@ package chaos
 import (
 	"errors"
 	"os/exec"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
+	"github.com/onceward/onceward/examples/stage"
 	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/test/chaos/worker"
 	"github.com/onceward/onceward/test/faultproxy"
 	"github.com/onceward/onceward/test/testserver"
 )
@@ -52,11 +55,30 @@ func (w *world) commonFaults() map[string]func() {
 		"lost replies": func() { // go-redis sends the whole pipeline again.
 			for range 20 {
 				during(func(p *faultproxy.Proxy) {
-					p.DropReply(map[bool]string{true: "commit", false: name}[w.Store == "postgres"])
+					p.DropReply(map[bool]string{true: "commit", false: worker.Name}[w.store == "postgres"])
 				}, func(*faultproxy.Proxy) {}, 40*time.Millisecond)
 			}
 		},
 	}
+}
+
+// killer publishes a message that kills each worker that runs it, and waits for its dead letter.
+func (w *world) killer() {
+	id, seen := worker.Killer+strconv.Itoa(len(w.ids)), len(w.entries())
+	w.ids = append(w.ids, id)
+	w.send([][]byte{[]byte(id)})
+	w.until("the killer is dead-lettered", 10*time.Minute, func() bool {
+		for name, p := range w.workers {
+			select {
+			case <-p.Exited():
+				require.True(w, stage.Crashed(p), p.Wait())
+				delete(w.workers, name)
+				w.startWorker()
+			default:
+			}
+		}
+		return w.has(seen, deadLettered, id)
+	})
 }
 
 // pair is a primary and its replica, in either order.
@@ -90,6 +112,16 @@ func (w *world) redisFaults(pairs ...pair) {
 		time.Sleep(time.Second)
 		require.NoError(w, primary.ConfigSet(ctx, "maxmemory", "0").Err())
 	}
+	w.faults["a replica stays away"] = func() {
+		p := somePair()
+		p[1].Kill()
+		time.Sleep(4 * lease)
+		p[1].Start()
+		if w.store == "sentinel" {
+			require.NoError(w, clients[p[1].Addr].Do(ctx, "replicaof", "127.0.0.1", p[0].Port()).Err())
+		}
+		w.settle(p, clients)
+	}
 	w.faults["failover"] = func() {
 		p := somePair()
 		p[0].Kill()
@@ -97,7 +129,7 @@ func (w *world) redisFaults(pairs ...pair) {
 			return strings.Contains(clients[p[1].Addr].Info(ctx, "replication").Val(), "role:master")
 		})
 		p[0].Start()
-		if w.Store == "sentinel" { // The sentinel would do this too, some seconds later.
+		if w.store == "sentinel" { // The sentinel would do this too, some seconds later.
 			require.NoError(w, clients[p[0].Addr].Do(ctx, "replicaof", "127.0.0.1", p[1].Port()).Err())
 		}
 		w.settle(p, clients)

@@ -5,183 +5,171 @@ package chaos
 import (
 	"cmp"
 	"context"
-	"encoding/json"
+	"database/sql"
 	"errors"
-	"fmt"
-	"log/slog"
 	"net"
-	"os"
-	"os/signal"
-	"strconv"
-	"syscall"
+	"strings"
 	"testing"
 	"time"
 
-	"github.com/IBM/sarama"
+	natsgo "github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"github.com/redis/go-redis/v9"
 
-	"github.com/onceward/onceward/adapters/kafka"
-	"github.com/onceward/onceward/adapters/nats"
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/natsstore"
 	"github.com/onceward/onceward/dedup/redisstore"
 	"github.com/onceward/onceward/dedup/sqlstore"
 	"github.com/onceward/onceward/examples/stage"
-	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/middleware"
+	"github.com/onceward/onceward/outbox"
+	"github.com/onceward/onceward/test/chaos/worker"
 )
 
 const (
-	lease = 3 * time.Second
-	name  = "chaos" // of the topic, the stream, the group and the scope
+	lease = worker.Lease
+	// nextName is the topic, stream, group and scope of the service after the outbox.
+	nextName = worker.Name + "-next"
 )
 
-// plan is what a worker is told.
-type plan struct {
-	Dir, Broker, BrokerAddr, Store, Flaw string
-	// StoreAddrs are the sentinel's or the nodes' addresses, or a database's URL.
-	StoreAddrs []string
-	// Proxies has the proxy in front of each Redis node.
-	Proxies map[string]string
-}
-
-type silent struct{}
-
-func (silent) Printf(context.Context, string, ...any) {}
-
 func TestMain(m *testing.M) {
-	redis.SetLogger(silent{})
-	if stage.WorkerName() == "" {
-		testkit.Main(m)
+	if stage.WorkerName() != "" {
+		worker.Main(func(ctx context.Context, p *worker.Process) error { return (&process{Process: p}).work(ctx) })
 		return
 	}
-	slog.SetDefault(slog.New(slog.DiscardHandler))
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-	defer stop()
-	var p plan
-	err := json.Unmarshal([]byte(os.Args[1]), &p)
-	if err == nil {
-		// It may start during a fault, as a real one may.
-		for err = p.work(ctx); err != nil && ctxutil.Sleep(ctx, time.Second); {
-			fmt.Fprintln(os.Stderr, stage.WorkerName(), "starts again after:", err)
-			err = p.work(ctx)
-		}
-	}
+	worker.SilenceRedis()
+	testkit.Main(m)
 }
 
-func (p plan) open(ctx context.Context) (dedup.Store, error) {
-	if p.Store == "postgres" {
-		db, _, err := stage.Database(p.StoreAddrs[0])
+// process is a worker on this release.
+type process struct {
+	*worker.Process
+	db  *sql.DB     // nil unless that is the store
+	box *outbox.Box // nil without an outbox
+}
+
+type throughProxies struct{ *worker.Process }
+
+func (t throughProxies) Dial(network, addr string) (net.Conn, error) {
+	return t.Process.Dial(context.Background(), network, addr)
+}
+
+// open returns a store whose client is closed when ctx ends.
+func (p *process) open(ctx context.Context) (interface {
+	dedup.Store
+	dedup.Marks
+}, error) {
+	switch p.Store {
+	case "postgres":
+		var err error
+		if p.db, _, err = stage.Database(p.StoreAddrs[0]); err != nil {
+			return nil, err
+		}
+		context.AfterFunc(ctx, func() { _ = p.db.Close() })
+		return sqlstore.New(ctx, p.db, sqlstore.Config{})
+	case "nats":
+		conn, err := natsgo.Connect(strings.Join(p.StoreAddrs, ","), natsgo.MaxReconnects(-1), natsgo.SetCustomDialer(throughProxies{p.Process}))
 		if err != nil {
 			return nil, err
 		}
-		store, err := sqlstore.New(ctx, db, sqlstore.Config{})
-		if err != nil || p.Flaw == "" {
-			return store, err
+		context.AfterFunc(ctx, conn.Close)
+		js, err := jetstream.New(conn)
+		if err != nil {
+			return nil, err
 		}
-		return flawed{store, store, store, p.Flaw}, nil
+		return natsstore.New(ctx, js, natsstore.Config{})
 	}
-	options := &redis.UniversalOptions{Addrs: p.StoreAddrs, Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, network, cmp.Or(p.Proxies[addr], addr))
-	}}
-	cfg := redisstore.Config{Replicas: 1}
-	switch p.Store {
-	case "sentinel":
-		options.MasterName = "main"
-	case "redis":
-		cfg.Replicas = 0
+	client, replicas := p.Redis()
+	context.AfterFunc(ctx, func() { _ = client.Close() })
+	cfg := redisstore.Config{Replicas: replicas}
+	if p.Packed {
+		cfg.PackAfter = time.Second
 	}
-	store, err := redisstore.New(redis.NewUniversalClient(options), cfg)
-	if err != nil || p.Flaw == "" {
-		return store, err
-	}
-	return flawed{store, store, nil, p.Flaw}, nil
+	return redisstore.New(client, cfg)
 }
 
-func (p plan) work(ctx context.Context) error {
-	ledger, err := stage.OpenLedger(p.Dir)
+func (p *process) work(ctx context.Context) error {
+	clients, closeClients := context.WithCancel(context.Background())
+	defer closeClients()
+	opened, err := p.open(clients)
 	if err != nil {
 		return err
 	}
-	note := func(ctx context.Context, kind, id string) {
-		if err := ledger.Write(ctx, kind, id); err != nil {
-			panic(err)
+	var store dedup.Store = opened
+	if p.Flaw != "" {
+		transactor, _ := store.(dedup.Transactor)
+		store = flawed{opened, opened, transactor, p.Flaw}
+	}
+	guard, err := p.Guard(store)
+	if err != nil {
+		return err
+	}
+	loops := []func(context.Context) error{func(ctx context.Context) error {
+		return p.consume(ctx, service{name: worker.Name, guard: guard, id: p.ID, handle: p.handle})
+	}}
+	if p.Outbox {
+		if p.box, err = outbox.New(ctx, p.db, outbox.Config{Lease: lease}); err != nil {
+			return err
 		}
-	}
-	store, err := p.open(ctx)
-	if err != nil {
-		return err
-	}
-	guard, err := middleware.New(store, middleware.Config{Scope: name, Lease: lease, Observer: func(e middleware.Event) {
-		if e.Outcome == middleware.Handled && e.Kind == middleware.EventOutcome {
-			note(ctx, marked, e.ID)
-		}
-	}})
-	if err != nil {
-		return err
-	}
-	idOf := func(payload []byte) (string, error) {
-		note(ctx, delivered, string(payload))
-		return string(payload), nil
-	}
-	handle := func(ctx context.Context) error {
-		attempt := middleware.AttemptFrom(ctx)
-		note(ctx, started+strconv.Itoa(attempt.Number), attempt.ID)
-		kind, err := p.effect(ctx, attempt)
-		note(ctx, kind, attempt.ID)
-		return err
-	}
-
-	if p.Broker == "kafka" {
-		group, err := sarama.NewConsumerGroup([]string{p.BrokerAddr}, name, stage.KafkaConfig())
+		next, err := middleware.New(store, middleware.Config{Scope: nextName, Lease: lease})
 		if err != nil {
 			return err
 		}
-		defer group.Close()
-		handler, _ := kafka.NewHandler(guard, func(ctx context.Context, _ *sarama.ConsumerMessage) error { return handle(ctx) }, kafka.Config{
-			ID:          func(m *sarama.ConsumerMessage) (string, error) { return idOf(m.Value) },
-			Concurrency: 8, MinBackoff: 20 * time.Millisecond, MaxBackoff: time.Second, Grace: 200 * time.Millisecond,
+		loops = append(loops, p.relay, func(ctx context.Context) error {
+			return p.consume(ctx, service{name: nextName, guard: next, handle: report})
 		})
-		return kafka.Run(ctx, group, []string{name}, handler)
 	}
-	js, err := stage.JetStream(p.BrokerAddr)
-	if err != nil {
-		return err
+
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var ended []<-chan error
+	for _, loop := range loops {
+		ended = append(ended, testkit.Go(func() error { defer stop(); return loop(ctx) }))
 	}
-	defer js.Conn().Close()
-	consumer, err := js.Consumer(ctx, name, name)
-	if err != nil {
-		return err
+	for _, result := range ended {
+		err = errors.Join(err, <-result)
 	}
-	return nats.Run(ctx, consumer, guard, func(ctx context.Context, _ jetstream.Msg) error { return handle(ctx) }, nats.Config{
-		ID:          func(m jetstream.Msg) (string, error) { return idOf(m.Data()) },
-		Concurrency: 16, MinBackoff: 20 * time.Millisecond, MaxBackoff: time.Second, Grace: 200 * time.Millisecond,
-	})
+	return err
 }
 
-// effect fails one first attempt in 50, and makes one in 2,000 outlast a lease.
-// Otherwise it ignores its context, as the worst of handlers do.
-func (p plan) effect(ctx context.Context, attempt middleware.Attempt) (kind string, _ error) {
-	n, _ := strconv.Atoi(attempt.ID)
-	if p.Store == "postgres" {
-		tx, err := sqlstore.Tx(context.WithoutCancel(ctx))
-		if err == nil {
-			_, err = tx.Exec("INSERT INTO booked VALUES ($1)", attempt.ID)
+func (p *process) handle(ctx context.Context, payloads [][]byte) error {
+	attempts := make([]middleware.Attempt, len(payloads))
+	for i := range attempts {
+		attempts[i] = middleware.AttemptAt(ctx, i)
+	}
+	var write func(string) error
+	if p.db != nil {
+		write = func(id string) error { return p.book(context.WithoutCancel(ctx), id) }
+	}
+	failures, err := p.Handle(ctx, attempts, write)
+	if err != nil || !p.Batches {
+		return cmp.Or(err, failures[0])
+	}
+	return middleware.BatchError(failures)
+}
+
+func (p *process) book(ctx context.Context, id string) error {
+	tx, err := sqlstore.Tx(ctx)
+	if err == nil {
+		_, err = tx.Exec("INSERT INTO booked VALUES ($1)", id)
+	}
+	if err != nil || p.box == nil {
+		return err
+	}
+	if p.Flaw == "publishes outside the transaction" {
+		if tx, err = p.db.Begin(); err != nil {
+			return err
 		}
-		if err != nil {
-			return failed, err
-		}
+		defer tx.Commit() //nolint:errcheck // It is broken anyway.
 	}
-	time.Sleep(3 * time.Millisecond)
-	switch {
-	case attempt.Number == 1 && n%50 == 7:
-		return failed, errors.New("a planned failure")
-	case attempt.Number == 1 && n%2000 == 1000:
-		time.Sleep(lease * 5 / 4)
+	return p.box.Add(ctx, tx, outbox.Message{Topic: nextName, Key: []byte(id), Value: []byte(id)})
+}
+
+// report is the handler of the service after the outbox.
+func report(ctx context.Context, payloads [][]byte) error {
+	tx, err := sqlstore.Tx(ctx)
+	for i := 0; err == nil && i < len(payloads); i++ {
+		_, err = tx.ExecContext(ctx, "INSERT INTO reported VALUES ($1)", string(payloads[i]))
 	}
-	if ctx.Err() != nil {
-		return outlived, nil
-	}
-	return succeeded, nil
+	return err
 }

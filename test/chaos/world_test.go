@@ -6,12 +6,12 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
-	"flag"
 	"fmt"
 	"hash/crc32"
 	"maps"
 	"math"
 	"math/rand/v2"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,96 +26,150 @@ import (
 	"github.com/onceward/onceward/dedup/sqlstore"
 	"github.com/onceward/onceward/examples/stage"
 	"github.com/onceward/onceward/examples/stage/proc"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/outbox"
+	"github.com/onceward/onceward/test/chaos/worker"
 	"github.com/onceward/onceward/test/faultproxy"
 	"github.com/onceward/onceward/test/testdb"
 	"github.com/onceward/onceward/test/testserver"
 )
 
-var (
-	seed = flag.Uint64("chaos.seed", 1, "chooses the faults and their timing")
-	long = flag.Bool("chaos.long", false, "run over 1,000,000 deliveries and 200 faults")
-)
+// patience bounds the wait for progress. Clients take up to 45 s to notice that a member has died.
+const patience = 3 * time.Minute
+
+// setup is what a world consists of.
+type setup struct {
+	broker string // "jetstream", or a Kafka client
+	nodes  int    // of the broker: 1 or 3
+	store  string // as in worker.Plan
+	// mixed makes every other worker one of the release.
+	packed, batches, outbox, mixed bool
+	flaw                           string
+
+	only []string // the faults of a short run
+	ids  int      // for each fault of a long run
+}
+
+func (s setup) String() string {
+	name := s.broker + "+" + s.store
+	for i, on := range []bool{s.packed, s.batches, s.outbox, s.mixed} {
+		if on {
+			name += "+" + []string{"packed", "batches", "outbox", "release"}[i]
+		}
+	}
+	return name
+}
 
 // world is one broker, one store, and the workers between them.
 type world struct {
 	*testing.T
-	plan
+	setup
+	plan    worker.Plan
 	random  *rand.Rand
 	ledger  *stage.Ledger
-	queue   stage.Queue
+	queues  []stage.Queue // the second is after the outbox
 	db      *sql.DB
 	proxies []*faultproxy.Proxy
 	faults  map[string]func()
 
+	oldWorker      string // the program, in a mixed fleet
 	workers        map[string]*proc.Process
 	workersStarted int
 	ids            []string
 	log            []string // of the faults
 }
 
-func newWorld(t *testing.T, broker, store, flaw string) *world {
+func newWorld(t *testing.T, s setup) *world {
 	w := &world{
-		T: t, plan: plan{Dir: t.TempDir(), Broker: broker, Store: store, Flaw: flaw, Proxies: map[string]string{}},
-		random: rand.New(rand.NewPCG(*seed, uint64(crc32.ChecksumIEEE([]byte(broker+store))))), workers: map[string]*proc.Process{},
+		T: t, setup: s, workers: map[string]*proc.Process{},
+		plan: worker.Plan{
+			Dir: t.TempDir(), Client: s.broker, Store: s.store, Proxies: map[string]string{},
+			Packed: s.packed, Batches: s.batches, Outbox: s.outbox, Flaw: s.flaw,
+		},
+		random: rand.New(rand.NewPCG(*seed, uint64(crc32.ChecksumIEEE([]byte(s.String()))))),
 	}
 	w.faults = w.commonFaults()
 	var err error
-	w.ledger, err = stage.OpenLedger(w.Dir)
+	w.ledger, err = stage.OpenLedger(w.plan.Dir)
 	require.NoError(t, err)
-	w.startStore()
-	if broker == "kafka" {
-		server := testserver.Kafka(t)
-		w.BrokerAddr, w.faults["broker restart"] = server.Addr, func() { server.Kill(); server.Start() }
-		w.queue, err = stage.NewTopic(server.Addr, name)
-	} else {
-		server := testserver.NATS(t)
-		w.BrokerAddr, w.faults["broker restart"] = server.Addr, server.Restart
-		w.queue, err = stage.NewStream(t.Context(), server.Addr, name)
+	if s.mixed {
+		w.oldWorker = testserver.BuildOnRelease(t, "./chaos/oldworker")
 	}
-	require.NoError(t, err)
-	t.Cleanup(w.queue.Delete)
+	if s.broker == "jetstream" {
+		w.startJetStream()
+	} else {
+		w.startKafka()
+	}
+	w.startStore()
+	if w.queues = append(w.queues, w.newQueue(worker.Name)); s.outbox {
+		w.queues = append(w.queues, w.newQueue(nextName))
+	}
 	for range 3 {
 		w.startWorker()
 	}
 	return w
 }
 
+func (w *world) until(what string, limit time.Duration, reached func() bool) {
+	w.Helper()
+	for start := time.Now(); !reached(); time.Sleep(50 * time.Millisecond) {
+		require.Less(w, time.Since(start), limit, "gave up waiting until %s (seed %d, faults %q)", what, *seed, w.log)
+	}
+}
+
 func (w *world) proxy(addr string) string {
 	w.proxies = append(w.proxies, faultproxy.New(w, addr))
-	w.Proxies[addr] = w.proxies[len(w.proxies)-1].Addr
-	return w.Proxies[addr]
+	w.plan.Proxies[addr] = w.proxies[len(w.proxies)-1].Addr
+	return w.plan.Proxies[addr]
 }
 
 func (w *world) startStore() {
-	switch w.Store {
+	switch w.store {
 	case "postgres":
 		server := testdb.Start(w, "postgres")
-		w.db, w.StoreAddrs = server.Open(w), []string{server.Via(w.proxy(server.Addr)).URL}
+		w.db, w.plan.StoreAddrs = server.Open(w), []string{server.Via(w.proxy(server.Addr)).URL}
 		require.NoError(w, sqlstore.Migrate(w.Context(), w.db))
-		testdb.Exec(w, w.db, "CREATE TABLE booked (id text)")
+		require.NoError(w, outbox.Migrate(w.Context(), w.db))
+		testdb.Exec(w, w.db, "CREATE TABLE booked (id text)", "CREATE TABLE reported (id text)")
+	case "nats":
+		w.plan.StoreAddrs = w.plan.BrokerAddrs
+		for _, addr := range w.plan.StoreAddrs {
+			w.proxy(addr)
+		}
 	case "redis":
-		w.StoreAddrs = []string{testserver.Redis(w).Addr}
+		w.plan.StoreAddrs = []string{testserver.Redis(w).Addr}
 	case "sentinel":
 		s := testserver.RedisSentinel(w)
-		w.StoreAddrs = []string{s.Addr}
+		w.plan.StoreAddrs = []string{s.Addr}
 		w.redisFaults(pair{s.Primary, s.Replica})
 	case "cluster":
 		c := testserver.RedisCluster(w, true)
-		w.StoreAddrs = c.Addrs()
+		w.plan.StoreAddrs = c.Addrs()
 		w.redisFaults(pair{c.Primaries[0], c.Replicas[0]}, pair{c.Primaries[1], c.Replicas[1]}, pair{c.Primaries[2], c.Replicas[2]})
 	}
 }
 
 func (w *world) startWorker() {
+	w.workersStarted++
+	w.plan.Worker = fmt.Sprint("w", w.workersStarted)
 	encoded, err := json.Marshal(w.plan)
 	require.NoError(w, err)
-	w.workersStarted++
-	name := fmt.Sprint("w", w.workersStarted)
-	p, err := stage.Start(name, string(encoded))
+	var p *proc.Process
+	if w.mixed && w.workersStarted%2 == 0 {
+		p, err = proc.Start(exec.Command(w.oldWorker, string(encoded)))
+	} else {
+		p, err = stage.Start(w.plan.Worker, string(encoded))
+	}
 	require.NoError(w, err)
 	w.Cleanup(p.Kill)
-	w.workers[name] = p
+	w.workers[w.plan.Worker] = p
+}
+
+// replaceWorkers is a deploy.
+func (w *world) replaceWorkers() {
+	for name, p := range maps.Clone(w.workers) {
+		w.stopWorker(name, p)
+		w.startWorker()
+	}
 }
 
 func (w *world) someWorker() (string, *proc.Process) {
@@ -132,11 +186,20 @@ func (w *world) publish(n int) {
 		back := random.IntN(min(len(w.ids), []int{3, len(w.ids)}[random.IntN(2)]))
 		payloads = append(payloads, []byte(w.ids[len(w.ids)-1]), []byte(w.ids[len(w.ids)-1-back]))
 	}
-	testkit.Until(w, "the broker takes them", func() bool {
+	w.send(payloads)
+}
+
+func (w *world) send(payloads [][]byte) {
+	w.until("the broker takes them", patience, func() bool {
 		ctx, cancel := context.WithTimeout(w.Context(), 20*time.Second)
 		defer cancel()
-		return w.queue.Publish(ctx, payloads) == nil
+		return w.queues[0].Publish(ctx, payloads) == nil
 	})
+}
+
+// has reports whether the ledger has such an entry, after its first few.
+func (w *world) has(after int, kind, id string) bool {
+	return slices.ContainsFunc(w.entries()[after:], func(e stage.Entry) bool { return e.Kind == kind && e.ID == id })
 }
 
 func (w *world) entries() []stage.Entry {
@@ -158,17 +221,35 @@ func (w *world) injectFault(fault string, ids int) {
 			time.Sleep(40 * time.Millisecond)
 		}
 	})
-	testkit.Until(w, "the workers are at work", func() bool { return stage.Count(w.entries()[seen:], succeeded).Runs >= ids/20 })
+	w.until("the workers are at work", patience, func() bool { return stage.Count(w.entries()[seen:], succeeded).Runs >= ids/20 })
 	w.log = append(w.log, fmt.Sprintf("%s at entry %d", fault, len(w.entries())))
+	if fault == killerFault { // It adds an id.
+		trickle.Wait()
+	}
 	w.faults[fault]()
 }
 
-// finish waits for the broker's backlog to go, and checks the ledger.
+// backlog adds up what is on its way, from the first queue to the last.
+func (w *world) backlog() (total int, _ error) {
+	for i, queue := range w.queues {
+		if i > 0 {
+			total += testdb.Int(w, w.db, "SELECT count(*) FROM onceward_outbox")
+		}
+		n, err := queue.Backlog(w.Context())
+		if err != nil {
+			return 0, err
+		}
+		total += n
+	}
+	return total, nil
+}
+
+// finish waits for the backlog to go, and checks the ledger.
 func (w *world) finish() verdict {
 	for backlog := math.MaxInt; backlog > 0; {
-		testkit.Until(w, fmt.Sprintf("the backlog falls below %d (seed %d, faults %q)", backlog, *seed, w.log), func() bool {
+		w.until(fmt.Sprint("the backlog falls below ", backlog), patience, func() bool {
 			time.Sleep(100 * time.Millisecond)
-			n, err := w.queue.Backlog(w.Context())
+			n, err := w.backlog()
 			falls := err == nil && n < backlog
 			if falls {
 				backlog = n
@@ -179,26 +260,38 @@ func (w *world) finish() verdict {
 	for name, p := range w.workers {
 		w.stopWorker(name, p)
 	}
-	var booked map[string]int
+	var rows books
 	if w.db != nil {
-		booked = map[string]int{}
-		rows, err := w.db.Query("SELECT id FROM booked")
-		require.NoError(w, err)
-		defer rows.Close()
-		for rows.Next() {
-			var id string
-			require.NoError(w, rows.Scan(&id))
-			booked[id]++
-		}
-		require.NoError(w, rows.Err())
+		rows.booked = w.rowsOf("booked")
 	}
-	return check(w.ids, w.entries(), booked)
+	if w.outbox {
+		rows.reported = w.rowsOf("reported")
+	}
+	return check(w.ids, w.entries(), rows)
+}
+
+func (w *world) rowsOf(table string) map[string]int {
+	counts := map[string]int{}
+	rows, err := w.db.Query("SELECT id FROM " + table)
+	require.NoError(w, err)
+	defer rows.Close()
+	for rows.Next() {
+		var id string
+		require.NoError(w, rows.Scan(&id))
+		counts[id]++
+	}
+	require.NoError(w, rows.Err())
+	return counts
 }
 
 // stopWorker stops a worker in good order. A data race in it shows in its exit code.
 func (w *world) stopWorker(name string, p *proc.Process) {
 	_ = syscall.Kill(p.Pid(), syscall.SIGTERM)
-	testkit.Recv(w, p.Exited())
+	select {
+	case <-p.Exited():
+	case <-time.After(patience):
+		w.Fatalf("%s does not stop (seed %d, faults %q)", name, *seed, w.log)
+	}
 	if err := p.Wait(); err != nil {
 		assert.ErrorContains(w, err, "terminated", "only one that was still starting may fail")
 	}
@@ -214,36 +307,5 @@ func (w *world) explain(v verdict) {
 			}
 		}
 		w.Errorf("-chaos.seed=%d: %d ids break %s\nid %s:\n%sfaults: %q", *seed, len(ids), rule, ids[0], &history, w.log)
-	}
-}
-
-// TestFaults brings every kind of fault once, in a random order.
-func TestFaults(t *testing.T) {
-	for _, c := range []struct {
-		broker, store string
-		short         bool
-		longIDs       int // for each fault
-	}{
-		{"kafka", "sentinel", true, 3200}, {"jetstream", "cluster", true, 3200}, {"kafka", "postgres", true, 1000},
-		{"jetstream", "postgres", true, 1000}, {"kafka", "cluster", false, 3200}, {"jetstream", "sentinel", false, 3200},
-	} {
-		if !c.short && !*long {
-			continue
-		}
-		t.Run(c.broker+"+"+c.store, func(t *testing.T) {
-			w, ids := newWorld(t, c.broker, c.store, ""), 500
-			faults := slices.Sorted(maps.Keys(w.faults))
-			if *long {
-				ids, faults = c.longIDs, slices.Repeat(faults, 4)
-			}
-			w.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
-			for _, fault := range faults {
-				w.injectFault(fault, ids)
-			}
-			v := w.finish()
-			w.explain(v)
-			t.Logf("%d ids, %d deliveries, %d faults: %d lost, %d unannounced reruns, %d misbooked; %d announced reruns, %d stale starts",
-				len(w.ids), v.deliveries, len(faults), len(v.broken[lost]), len(v.broken[unannounced]), len(v.broken[misbooked]), v.announced, v.stale)
-		})
 	}
 }

@@ -51,7 +51,7 @@ var symmetric = map[string]func(t *testing.T, first, second *process){
 }
 
 func TestOldAndNewSideBySide(t *testing.T) {
-	oldDriver := buildOldDriver(t)
+	oldDriver := testserver.BuildOnRelease(t, "./compat/olddriver")
 	newDriver, err := os.Executable()
 	require.NoError(t, err)
 	command := testserver.Build(t, library+"/cmd/onceward")

@@ -29,13 +29,49 @@ func java(t testing.TB, classPath string) func(args ...string) *exec.Cmd {
 // and may refer to the server's addresses as {broker} and {controller}.
 func Kafka(t testing.TB, properties ...string) *Server {
 	t.Helper()
+	return kafkaNodes(t, 1, properties)[0]
+}
+
+// KafkaCluster is Kafka with three brokers, each of which is a controller too. A write that
+// waits for all replicas needs two of them.
+func KafkaCluster(t testing.TB) []*Server {
+	t.Helper()
+	return kafkaNodes(t, 3, []string{"offsets.topic.replication.factor=3", "min.insync.replicas=2"})
+}
+
+func kafkaNodes(t testing.TB, n int, properties []string) (nodes []*Server) {
+	t.Helper()
 	home, _ := os.UserHomeDir()
 	jar := find(t, "Apache Kafka", filepath.Join(home, ".cache", "onceward", "kafka", "kafka_2.13-*.jar"))
-	run, s := java(t, filepath.Join(filepath.Dir(jar), "*")), newServer(t)
-	addresses := strings.NewReplacer("{broker}", s.Addr, "{controller}", FreeAddr(t), "{data}", s.path("data"))
-	conf := s.write("server.properties", addresses.Replace(`process.roles=broker,controller
-node.id=1
-controller.quorum.voters=1@{controller}
+	run := java(t, filepath.Join(filepath.Dir(jar), "*"))
+	var controllers, voters []string
+	for id := range n {
+		controllers = append(controllers, FreeAddr(t))
+		voters = append(voters, strconv.Itoa(id+1)+"@"+controllers[id])
+	}
+	for id, controller := range controllers {
+		s := newServer(t)
+		values := strings.NewReplacer("{id}", strconv.Itoa(id+1), "{voters}", strings.Join(voters, ","),
+			"{broker}", s.Addr, "{controller}", controller, "{data}", s.path("data"))
+		conf := s.write("server.properties", values.Replace(kafkaProperties+strings.Join(properties, "\n")))
+		s.run(run("kafka.tools.StorageTool", "format", "--cluster-id", "b25jZXdhcmQtdGVzdHMtMQ", "--config", conf))
+		s.command = func() *exec.Cmd { return run("kafka.Kafka", conf) }
+		s.ready = func(context.Context) error { return nil } // None listens before most are running.
+		nodes = append(nodes, s)
+	}
+	for _, s := range nodes {
+		s.Start()
+	}
+	for _, s := range nodes {
+		s.ready = s.hasCoordinator
+		s.awaitReady()
+	}
+	return nodes
+}
+
+const kafkaProperties = `process.roles=broker,controller
+node.id={id}
+controller.quorum.voters={voters}
 listeners=PLAINTEXT://{broker},CONTROLLER://{controller}
 advertised.listeners=PLAINTEXT://{broker}
 controller.listener.names=CONTROLLER
@@ -51,23 +87,19 @@ group.min.session.timeout.ms=1000
 broker.session.timeout.ms=4000
 broker.heartbeat.interval.ms=500
 log.cleaner.dedupe.buffer.size=2097152
-`+strings.Join(properties, "\n")))
-	s.run(run("kafka.tools.StorageTool", "format", "--cluster-id", "b25jZXdhcmQtdGVzdHMtMQ", "--config", conf))
-	s.command = func() *exec.Cmd { return run("kafka.Kafka", conf) }
-	s.ready = func(ctx context.Context) error {
-		if err := s.listens(ctx); err != nil {
-			return err
-		}
-		client, err := sarama.NewClient([]string{s.Addr}, sarama.NewConfig())
-		if err != nil {
-			return err
-		}
-		defer client.Close()
-		_, err = client.Coordinator("ready") // This creates the offsets topic.
+`
+
+func (s *Server) hasCoordinator(ctx context.Context) error {
+	if err := s.listens(ctx); err != nil {
 		return err
 	}
-	s.Start()
-	return s
+	client, err := sarama.NewClient([]string{s.Addr}, sarama.NewConfig())
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	_, err = client.Coordinator("ready") // This creates the offsets topic.
+	return err
 }
 
 // Kfake starts the Kafka stand-in and returns its address.

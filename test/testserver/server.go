@@ -62,7 +62,12 @@ func (s *Server) Start() {
 	cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, log, log
 	s.Process, err = proc.Start(cmd)
 	require.NoError(s.t, err)
+	s.awaitReady()
+}
 
+func (s *Server) awaitReady() {
+	s.t.Helper()
+	var err error
 	for giveUp := time.Now().Add(startTimeout); time.Now().Before(giveUp); {
 		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 		err = s.ready(ctx)
@@ -76,8 +81,8 @@ func (s *Server) Start() {
 		case <-time.After(20 * time.Millisecond):
 		}
 	}
-	output, _ := os.ReadFile(log.Name())
-	s.t.Fatalf("%s did not start: %v\n%s", cmd.Path, err, output[max(0, len(output)-4000):])
+	output, _ := os.ReadFile(s.path("output.log"))
+	s.t.Fatalf("%s did not start: %v\n%s", s.command().Path, err, output[max(0, len(output)-4000):])
 }
 
 func (s *Server) path(name string) string { return filepath.Join(s.dir, name) }

@@ -1,4 +1,4 @@
-package compat_test
+package testserver
 
 import (
 	"bytes"
@@ -22,8 +22,9 @@ const (
 	testModuleDir = ".."
 )
 
-// buildOldDriver builds the driver against the release, and returns its path.
-func buildOldDriver(t *testing.T) string {
+// BuildOnRelease builds a program of the test module against the released library, and returns
+// its path. pkg is such as "./compat/olddriver", and the test is in a directory of that module.
+func BuildOnRelease(t testing.TB, pkg string) string {
 	if err := exec.Command("git", "cat-file", "-e", release+"^{commit}").Run(); err != nil {
 		stop := t.Skipf
 		if os.Getenv("CI") == "true" {
@@ -34,8 +35,8 @@ func buildOldDriver(t *testing.T) string {
 	temp := t.TempDir()
 	source, archive := filepath.Join(temp, "release"), filepath.Join(temp, "release.tar")
 	require.NoError(t, os.Mkdir(source, 0o700))
-	run(t, repositoryDir, "git", "archive", "--output", archive, release)
-	run(t, source, "tar", "-xf", archive)
+	runOutside(t, repositoryDir, "git", "archive", "--output", archive, release)
+	runOutside(t, source, "tar", "-xf", archive)
 
 	// A copy of the test module's go.mod points at the release. It has the same
 	// versions of the clients as this test, so they are not compiled again.
@@ -44,20 +45,20 @@ func buildOldDriver(t *testing.T) string {
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(filepath.Join(temp, name), content, 0o600))
 	}
-	modFile, program := filepath.Join(temp, "go.mod"), filepath.Join(temp, "olddriver")
-	run(t, testModuleDir, "go", "mod", "edit", "-replace", library+"="+source, modFile)
-	run(t, testModuleDir, "go", "build", "-modfile", modFile, "-mod=mod", "-o", program, "./compat/olddriver")
+	modFile, program := filepath.Join(temp, "go.mod"), filepath.Join(temp, filepath.Base(pkg))
+	runOutside(t, testModuleDir, "go", "mod", "edit", "-replace", library+"="+source, modFile)
+	runOutside(t, testModuleDir, "go", "build", "-modfile", modFile, "-mod=mod", "-o", program, pkg)
 
 	info, err := buildinfo.ReadFile(program)
 	require.NoError(t, err)
 	require.True(t, slices.ContainsFunc(info.Deps, func(m *debug.Module) bool {
 		return m.Path == library && m.Replace != nil && m.Replace.Path == source
-	}), "the old driver was not built from the release:\n%s", info)
+	}), "the program was not built from the release:\n%s", info)
 	return program
 }
 
-// run runs a command outside the workspace.
-func run(t *testing.T, dir, name string, args ...string) {
+// runOutside runs a command outside the workspace.
+func runOutside(t testing.TB, dir, name string, args ...string) {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), name, args...)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOWORK=off")

@@ -1,0 +1,134 @@
+//go:build unix
+
+package chaos
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/require"
+
+	"github.com/onceward/onceward/examples/stage"
+	"github.com/onceward/onceward/test/chaos/worker"
+	"github.com/onceward/onceward/test/testserver"
+)
+
+// This file starts the brokers, and has their faults.
+
+func (w *world) newQueue(name string) (queue stage.Queue) {
+	addrs := strings.Join(w.plan.BrokerAddrs, ",")
+	var err error
+	if w.broker == "jetstream" {
+		queue, err = stage.NewStream(w.Context(), addrs, name)
+	} else {
+		queue, err = stage.NewTopic(addrs, name)
+	}
+	require.NoError(w, err)
+	w.Cleanup(queue.Delete)
+	return queue
+}
+
+func (w *world) startJetStream() {
+	if w.nodes == 1 {
+		server := testserver.NATS(w)
+		w.plan.BrokerAddrs, w.faults["broker restart"] = []string{server.Addr}, server.Restart
+		return
+	}
+	nodes := testserver.NATSCluster(w)
+	for _, node := range nodes {
+		w.plan.BrokerAddrs = append(w.plan.BrokerAddrs, node.Addr)
+	}
+	stopLeaderOf := func(stream string) func() {
+		return func() {
+			var leader int
+			w.until("the stream has a leader, and its replicas are current", patience, func() bool {
+				leader = slices.IndexFunc(nodes, func(n *testserver.NATSNode) bool { return n.Leads(stream) })
+				return leader >= 0 && !slices.ContainsFunc(nodes, func(n *testserver.NATSNode) bool { return !n.IsCurrent(stream) })
+			})
+			nodes[leader].Stop()
+			time.Sleep(lease)
+			nodes[leader].Start()
+		}
+	}
+	w.faults["the stream's leader stops"] = stopLeaderOf(worker.Name)
+	if w.store == "nats" {
+		w.faults["the bucket's leader stops"] = stopLeaderOf("KV_onceward")
+	}
+}
+
+// kafkaAdmin does to the topic what an operator or retention would.
+type kafkaAdmin struct {
+	*world
+	client sarama.Client
+	admin  sarama.ClusterAdmin
+}
+
+func (w *world) startKafka() {
+	var nodes []*testserver.Server
+	if w.nodes == 1 {
+		nodes = append(nodes, testserver.Kafka(w))
+	} else {
+		nodes = testserver.KafkaCluster(w)
+	}
+	for _, node := range nodes {
+		w.plan.BrokerAddrs = append(w.plan.BrokerAddrs, node.Addr)
+	}
+	cfg := stage.KafkaConfig()
+	cfg.Producer.Partitioner, cfg.Producer.Retry.Max = sarama.NewManualPartitioner, 50
+	client, err := sarama.NewClient(w.plan.BrokerAddrs, cfg)
+	require.NoError(w, err)
+	w.Cleanup(func() { _ = client.Close() })
+	k := kafkaAdmin{world: w, client: client}
+	k.admin, err = sarama.NewClusterAdminFromClient(client)
+	require.NoError(w, err)
+
+	w.faults["a leader is killed"] = func() {
+		var leader *sarama.Broker
+		w.until("a partition has a leader, and all its replicas in sync", patience, func() bool {
+			partition := w.random.Int32N(6)
+			_ = client.RefreshMetadata(worker.Name) // The next two calls tell.
+			inSync, _ := client.InSyncReplicas(worker.Name, partition)
+			leader, err = client.Leader(worker.Name, partition)
+			return err == nil && len(inSync) == len(nodes)
+		})
+		node := nodes[leader.ID()-1]
+		node.Kill()
+		node.Start()
+	}
+	w.faults["a partition is added"] = k.addPartition
+	if !w.mixed { // The release does not report the gap.
+		w.faults["retention deletes a held record"] = k.deleteHeldRecord
+	}
+}
+
+func (k kafkaAdmin) addPartition() {
+	k.until("a partition is added", patience, func() bool {
+		_ = k.client.RefreshMetadata(worker.Name) // With an old count, it is refused.
+		partitions, _ := k.client.Partitions(worker.Name)
+		return k.admin.CreatePartitions(worker.Name, int32(len(partitions))+1, nil, false) == nil
+	})
+	if k.mixed { // The release notices it only at sarama's next refresh, in ten minutes.
+		k.replaceWorkers()
+	}
+}
+
+// deleteHeldRecord deletes a record that holds up its partition's commit, and deploys. The
+// records behind it must run, and the gap must be reported.
+func (k kafkaAdmin) deleteHeldRecord() {
+	producer, err := sarama.NewSyncProducerFromClient(k.client)
+	require.NoError(k, err)
+	defer producer.Close()
+	seen, record := len(k.entries()), &sarama.ProducerMessage{Topic: worker.Name, Value: sarama.StringEncoder(worker.Waiter + strconv.Itoa(len(k.log)))}
+	_, offset, err := producer.SendMessage(record)
+	require.NoError(k, err)
+	k.until("the commit has come up to the record", patience, func() bool {
+		commits, err := k.admin.ListConsumerGroupOffsets(worker.Name, map[string][]int32{worker.Name: {0}})
+		return err == nil && commits.GetBlock(worker.Name, 0) != nil && commits.GetBlock(worker.Name, 0).Offset == offset
+	})
+	k.until("it is deleted", patience, func() bool { return k.admin.DeleteRecords(worker.Name, map[int32]int64{0: offset + 1}) == nil })
+	k.replaceWorkers()
+	k.until("the gap is reported", patience, func() bool { return k.has(seen, skipped, worker.Name+"/0/"+strconv.FormatInt(offset, 10)) })
+}

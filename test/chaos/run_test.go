@@ -1,0 +1,70 @@
+//go:build unix
+
+package chaos
+
+import (
+	"flag"
+	"maps"
+	"slices"
+	"testing"
+)
+
+var (
+	seed = flag.Uint64("chaos.seed", 1, "chooses the faults and their timing")
+	long = flag.Bool("chaos.long", false, "run over 2,000,000 deliveries and 400 faults, on three nodes of each broker")
+)
+
+const killerFault = "a message kills its workers"
+
+// shortRuns bring each of their faults once. Together they have every kind.
+var shortRuns = []setup{
+	{broker: "sarama", nodes: 1, store: "sentinel", only: []string{"SIGKILL", "a leader is killed", "a partition is added", "retention deletes a held record", "failover", "full Redis"}},
+	{broker: "jetstream", nodes: 1, store: "cluster", packed: true, batches: true, only: []string{"SIGSTOP", "reshard", "a replica stays away", "lost replies", killerFault}},
+	{broker: "jetstream", nodes: 3, store: "postgres", outbox: true, only: []string{
+		"the stream's leader stops", "members join and leave", "stalled store traffic", "dropped store traffic", "delayed store traffic",
+	}},
+}
+
+var longRuns = []setup{
+	{broker: "sarama", nodes: 3, store: "sentinel", mixed: true, ids: 3200},
+	{broker: "sarama", nodes: 3, store: "postgres", batches: true, outbox: true, ids: 1000},
+	{broker: "franz-go", nodes: 3, store: "cluster", packed: true, ids: 3200},
+	{broker: "kafka-go", nodes: 3, store: "sentinel", batches: true, ids: 3200},
+	{broker: "jetstream", nodes: 3, store: "cluster", packed: true, batches: true, ids: 3200},
+	{broker: "jetstream", nodes: 3, store: "sentinel", ids: 3200},
+	{broker: "jetstream", nodes: 3, store: "nats", ids: 2000},
+	{broker: "jetstream", nodes: 3, store: "postgres", outbox: true, ids: 1000},
+}
+
+// longFaults is how many faults each of the long runs has.
+const longFaults = 51
+
+func TestFaults(t *testing.T) {
+	runs := shortRuns
+	if *long {
+		runs = longRuns
+	}
+	for _, s := range runs {
+		t.Run(s.String(), func(t *testing.T) {
+			w, ids, faults := newWorld(t, s), 500, slices.Clone(s.only)
+			if *long {
+				kinds := slices.Sorted(maps.Keys(w.faults))
+				ids, faults = s.ids, slices.Repeat(kinds, longFaults)[:longFaults]
+				if !s.mixed { // It takes five session timeouts, so it comes once.
+					faults[longFaults-1] = killerFault
+				}
+			}
+			w.faults[killerFault] = w.killer
+			w.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+			for _, fault := range faults {
+				w.injectFault(fault, ids)
+			}
+			v := w.finish()
+			w.explain(v)
+			t.Logf("%d ids, %d deliveries, %d faults: %d lost, %d unannounced reruns, %d healthy dead letters, %d double or phantom effects; "+
+				"%d announced reruns, %d dead letters, %d stale starts",
+				len(w.ids), v.deliveries, len(faults), len(v.broken[lost]), len(v.broken[unannounced]), len(v.broken[blamed]),
+				len(v.broken[misbooked])+len(v.broken[misreported])+len(v.broken[phantom]), v.announced, v.deadLetters, v.stale)
+		})
+	}
+}
