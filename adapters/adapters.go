@@ -18,7 +18,7 @@ const (
 	// Postponed says that the handler returned middleware.Later.
 	Postponed Reason = "postponed"
 	// Held says that the failure is permanent and there is no dead-letter
-	// destination. The message stays until an operator skips or forgets it.
+	// destination. The message stays until an operator skips or retries it.
 	Held Reason = "held"
 	// Undeliverable says that the dead-letter destination does not confirm it.
 	Undeliverable Reason = "undeliverable"
@@ -36,7 +36,7 @@ const (
 type Stuck struct {
 	// Position is "topic/partition/offset" or "stream/sequence".
 	Position string
-	// ID is the id to inspect, skip or forget. For a message that has no usable
+	// ID is the id to inspect, skip or retry. For a message that has no usable
 	// id of its own, it starts with "invalid/".
 	ID     string
 	Reason Reason
