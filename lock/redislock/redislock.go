@@ -76,7 +76,7 @@ type Backend struct {
 
 // New returns a Backend on the client, which it never closes or changes.
 //
-// It takes up to 2 s to look at the server. It refuses an old version or a wrong
+// It takes up to 3 s to look at the server. It refuses an old version or a wrong
 // password, and logs a warning for an eviction policy or for no answer.
 func New(client redis.UniversalClient, cfg Config) (*Backend, error) {
 	pipe, err := redisconn.New(client, redisconn.Config{Replicas: cfg.Replicas, ReplicaTimeout: cfg.ReplicaTimeout, Observer: cfg.Observer})

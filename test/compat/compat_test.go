@@ -54,7 +54,7 @@ func TestOldAndNewSideBySide(t *testing.T) {
 	oldDriver := testserver.BuildOnRelease(t, "./compat/olddriver")
 	newDriver, err := os.Executable()
 	require.NoError(t, err)
-	command := testserver.Build(t, library+"/cmd/onceward")
+	command := testserver.Build(t, "github.com/onceward/onceward/cmd/onceward")
 
 	for _, kind := range append([]string{"redis"}, testdb.Kinds...) {
 		t.Run(kind, func(t *testing.T) {
