@@ -37,6 +37,7 @@ type Config struct {
 type Backend struct {
 	client *clientv3.Client
 	cfg    Config
+	copies copyBudget
 }
 
 // New returns a Backend on the client, which it never closes or changes. It does
@@ -72,7 +73,7 @@ func (b *Backend) Acquire(ctx context.Context, req lock.Request) (_ lock.Grant, 
 func (b *Backend) create(ctx context.Context, req lock.Request) (lock.Grant, error) {
 	seconds := int64((req.Lease + time.Second - 1) / time.Second)
 	// A second copy of this request leaves a lease without a key, which runs out.
-	lease, err := hedged(ctx, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) { return b.client.Grant(ctx, seconds) })
+	lease, err := hedged(ctx, &b.copies, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) { return b.client.Grant(ctx, seconds) })
 	if err != nil {
 		return lock.Grant{}, err
 	}
@@ -95,7 +96,7 @@ func (b *Backend) create(ctx context.Context, req lock.Request) (lock.Grant, err
 // lease is gone by then.
 func (b *Backend) put(ctx context.Context, req lock.Request, lease clientv3.LeaseID) (int64, error) {
 	key, value := keyPrefix+req.Name, fmt.Sprintf("%s %s %d %s", version, req.Owner, time.Now().UnixMilli(), req.Holder)
-	reply, err := hedged(ctx, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+	reply, err := hedged(ctx, &b.copies, func(ctx context.Context) (*clientv3.TxnResponse, error) {
 		return b.client.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(key), "=", 0)).
 			Then(clientv3.OpPut(key, value, clientv3.WithLease(lease))).Else(clientv3.OpGet(key)).Commit()
 	})
@@ -148,7 +149,7 @@ func (b *Backend) Evict(ctx context.Context, name string, token int64) (_ bool, 
 
 // revoke ends a lease, which deletes its key.
 func (b *Backend) revoke(ctx context.Context, lease clientv3.LeaseID) error {
-	_, err := hedged(ctx, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) { return b.client.Revoke(ctx, lease) })
+	_, err := hedged(ctx, &b.copies, func(ctx context.Context) (*clientv3.LeaseRevokeResponse, error) { return b.client.Revoke(ctx, lease) })
 	if errors.Is(err, rpctypes.ErrLeaseNotFound) { // Another copy of the request may have come first.
 		return nil
 	}
@@ -164,7 +165,7 @@ func (b *Backend) owned(ctx context.Context, req lock.Request) (*entry, error) {
 }
 
 func (b *Backend) keepAlive(ctx context.Context, req lock.Request, held *entry) (lock.Grant, error) {
-	reply, err := hedged(ctx, func(ctx context.Context) (*clientv3.LeaseKeepAliveResponse, error) {
+	reply, err := hedged(ctx, &b.copies, func(ctx context.Context) (*clientv3.LeaseKeepAliveResponse, error) {
 		return b.client.KeepAliveOnce(ctx, held.lease)
 	})
 	if errors.Is(err, rpctypes.ErrLeaseNotFound) {

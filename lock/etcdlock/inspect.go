@@ -23,7 +23,7 @@ type entry struct {
 
 // read returns nil if the lock is free.
 func (b *Backend) read(ctx context.Context, name string) (*entry, error) {
-	reply, err := hedged(ctx, func(ctx context.Context) (*clientv3.GetResponse, error) { return b.client.Get(ctx, keyPrefix+name) })
+	reply, err := hedged(ctx, &b.copies, func(ctx context.Context) (*clientv3.GetResponse, error) { return b.client.Get(ctx, keyPrefix+name) })
 	if err != nil || len(reply.Kvs) == 0 {
 		return nil, err
 	}

@@ -74,11 +74,17 @@ func (c cluster) roles(t *testing.T) (leader, follower *testserver.Server) {
 // hold takes locks until the test ends, and returns them by their keys.
 func hold(t *testing.T, locks *lock.Locker) map[string]*lock.Lease {
 	leases := map[string]*lock.Lease{}
+	t.Cleanup(func() {
+		var wg sync.WaitGroup
+		for _, lease := range leases {
+			wg.Go(func() { _ = lease.Release(context.Background()) })
+		}
+		wg.Wait()
+	})
 	for i := range *holders {
 		name := fmt.Sprint(t.Name(), "/", i)
 		lease, err := locks.Acquire(context.Background(), name)
 		require.NoError(t, err)
-		t.Cleanup(func() { _ = lease.Release(context.Background()) })
 		leases[keyPrefix+name] = lease
 	}
 	return leases
