@@ -47,7 +47,7 @@ type cli struct {
 
 const about = `Inspects and edits what Onceward has stored.
 
-Exit codes: 0 success, 1 store or broker error, 2 bad usage, 3 refused for a live claim, 4 unknown id, 5 doctor found a weakness.`
+Exit codes: 0 success, 1 store or broker error, 2 bad usage, 3 refused for a live claim or lock, 4 unknown id, job or lock, 5 doctor found a weakness.`
 
 const (
 	exitError = iota + 1
