@@ -145,8 +145,8 @@ func (e *nilError) Error() string { return e.text }
 
 func TestUserCodeThatEndsBadlyFailsOnlyItsMessage(t *testing.T) {
 	for cause, end := range map[string]func() error{
-		"panic: oops":                   func() error { panic("oops") },
-		"runtime.Goexit":                func() error { runtime.Goexit(); return nil },
+		"panic: oops":                 func() error { panic("oops") },
+		"runtime.Goexit":              func() error { runtime.Goexit(); return nil },
 		"a nil *policy_test.nilError": func() error { return (*nilError)(nil) },
 	} {
 		simulate(t, func(r *rig) {
