@@ -137,7 +137,7 @@ func serializableOwnRows(t *testing.T, server testdb.DB) {
 }
 
 func hotRow(t *testing.T, server testdb.DB) {
-	db := server.With("mariadb", "innodb_snapshot_isolation=ON").Open(t)
+	db := server.WithSnapshotIsolation().Open(t)
 	testdb.Exec(t, db, "CREATE TABLE hot (n INTEGER)", "INSERT INTO hot VALUES (0)")
 	var runs atomic.Int32
 	allHaveRead := rendezvous(8)

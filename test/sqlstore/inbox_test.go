@@ -73,7 +73,7 @@ func commitAndRollback(t *testing.T, server testdb.DB) {
 // than its renewals. The first ones fail, which on SQLite undoes a transaction
 // that the others' renewals went through.
 func fullPool(t *testing.T, server testdb.DB) {
-	db := server.With("mariadb", "innodb_snapshot_isolation=ON").Open(t)
+	db := server.WithSnapshotIsolation().Open(t)
 	db.SetMaxOpenConns(3)
 	var (
 		renewals, started atomic.Int32

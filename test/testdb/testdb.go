@@ -23,6 +23,9 @@ type DB struct{ Kind, Addr, URL string }
 // Start starts a server, or names a file.
 func Start(t testing.TB, kind string) DB {
 	t.Helper()
+	if testserver.MySQLProgram != "" && kind != "mariadb" {
+		t.Skip("this run is about MySQL")
+	}
 	switch kind {
 	case "postgres":
 		addr := testserver.Postgres(t).Addr
@@ -52,6 +55,15 @@ func (d DB) Via(addr string) DB {
 		d.URL, d.Addr = strings.Replace(d.URL, d.Addr, addr, 1), addr
 	}
 	return d
+}
+
+// WithSnapshotIsolation makes MariaDB refuse a write to a row that has changed since the
+// transaction's snapshot. MySQL has no such setting.
+func (d DB) WithSnapshotIsolation() DB {
+	if testserver.MySQLProgram != "" {
+		return d
+	}
+	return d.With("mariadb", "innodb_snapshot_isolation=ON")
 }
 
 // With adds to the URL's query, if the database is of that kind.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -73,9 +74,35 @@ func (s *Server) withoutRoot(cmd *exec.Cmd) *exec.Cmd {
 	return cmd
 }
 
-// MariaDB starts a server that checks no passwords, with the database "test" and further arguments.
+// MySQLProgram is the mysqld that scripts/test-versions has put in MariaDB's place, or "".
+var MySQLProgram = os.Getenv("ONCEWARD_MYSQLD")
+
+// mySQL is MariaDB on that program.
+func mySQL(t testing.TB, args []string) *Server {
+	t.Helper()
+	s := newServer(t)
+	common := []string{"--no-defaults", "--user=root", "--datadir=" + s.path("data"), "--innodb-redo-log-capacity=32M"}
+	s.run(exec.Command(MySQLProgram, append(common, "--initialize-insecure")...))
+	setUp := s.write("init.sql", "CREATE DATABASE IF NOT EXISTS test;\n")
+	s.command = func() *exec.Cmd {
+		return exec.Command(MySQLProgram, slices.Concat(common, []string{
+			"--socket=" + s.path("socket"), "--tmpdir=" + s.dir, "--bind-address=127.0.0.1", "--port=" + s.Port(), "--mysqlx=OFF", "--init-file=" + setUp,
+			"--max-connections=300", "--max-connect-errors=1000000", "--innodb-flush-log-at-trx-commit=2", "--sync-binlog=0",
+		}, args)...)
+	}
+	s.ready = func(ctx context.Context) error {
+		return exec.CommandContext(ctx, filepath.Join(filepath.Dir(MySQLProgram), "mysqladmin"), "--no-defaults", "-h127.0.0.1", "-P"+s.Port(), "-uroot", "ping").Run()
+	}
+	s.Start()
+	return s
+}
+
+// MariaDB starts a server whose root has no password, with the database "test" and further arguments.
 func MariaDB(t testing.TB, args ...string) *Server {
 	t.Helper()
+	if MySQLProgram != "" {
+		return mySQL(t, args)
+	}
 	program, s := Program(t, "mariadbd", "/usr/sbin/mariadbd"), newServer(t)
 	require.NoError(t, os.MkdirAll(s.path("data/test"), 0o700))
 	flush := map[bool]string{true: "1", false: "2"}[durable(t)]

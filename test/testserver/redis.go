@@ -1,8 +1,10 @@
 package testserver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -11,10 +13,16 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+// redisServer lets scripts/test-versions choose Valkey, or another Redis.
+func redisServer(t testing.TB) string {
+	t.Helper()
+	return Program(t, cmp.Or(os.Getenv("ONCEWARD_REDIS_SERVER"), "redis-server"))
+}
+
 // Redis starts redis-server without persistence, with further arguments.
 func Redis(t testing.TB, args ...string) *Server {
 	t.Helper()
-	program, s := Program(t, "redis-server"), newServer(t)
+	program, s := redisServer(t), newServer(t)
 	args = append([]string{"--bind", "127.0.0.1", "--port", s.Port(), "--save", "", "--repl-diskless-sync-delay", "0"}, args...)
 	s.command = func() *exec.Cmd { return exec.Command(program, args...) }
 	s.ready = s.listens
@@ -65,7 +73,7 @@ func RedisSentinel(t testing.TB) *Sentinel {
 	t.Helper()
 	primary := Redis(t)
 	replica := RedisReplica(t, primary)
-	program, s := Program(t, "redis-server"), newServer(t)
+	program, s := redisServer(t), newServer(t)
 	conf := s.write("sentinel.conf", fmt.Sprintf(`bind 127.0.0.1
 port %s
 sentinel monitor main 127.0.0.1 %s 1
