@@ -16,12 +16,12 @@ type IDFunc[M any] func(M) (string, error)
 type DeadLetterFunc[M any] func(context.Context, M, Failure) error
 
 // KafkaConfig is the Config of the packages kafka, franz and kafkago. M is the client's
-// record. The zero value works.
-type KafkaConfig[M any] struct {
+// record, and I and D are that package's IDFunc and DeadLetterFunc. The zero value works.
+type KafkaConfig[M any, I ~func(M) (string, error), D ~func(context.Context, M, Failure) error] struct {
 	// ID says which records are copies of each other. The default, DefaultID,
 	// stops redeliveries. To stop a producer's repeats too, read an id that the
 	// producer chose, with Header or JSONField.
-	ID IDFunc[M]
+	ID I
 	// Fingerprint, if set, returns the bytes that all copies of an id must share,
 	// such as Payload or CanonicalJSON. A record that differs from one that
 	// succeeded or was interrupted is a permanent failure. It makes each mark larger.
@@ -62,7 +62,7 @@ type KafkaConfig[M any] struct {
 	BreakAfter int
 	// DeadLetter takes the records that cannot be handled. Without it a permanent
 	// failure is held and any other is retried for ever, and the commit waits.
-	DeadLetter DeadLetterFunc[M]
+	DeadLetter D
 	// Grace is how long running handlers get on a shutdown or a rebalance before
 	// they are cancelled. Keep it below the rebalance timeout. Default 10 s.
 	Grace time.Duration

@@ -72,9 +72,10 @@ func (f *fleet) startWith(clock func() time.Time, jobs ...schedule.Job) *instanc
 	}}, middleware.Config{Lease: 30 * time.Second})
 	var err error
 	in.Scheduler, err = schedule.New(guard, schedule.Config{PollEvery: f.pollEvery, Logger: f.log.Logger(), Observer: func(e schedule.Event) {
-		if e.Kind == schedule.EventEnded {
+		switch e.Kind {
+		case schedule.EventEnded:
 			f.ended.Add(e.Err)
-		} else if e.Kind == schedule.EventMissed {
+		case schedule.EventMissed:
 			f.missed.Add(e.Count)
 		}
 	}})

@@ -129,7 +129,7 @@ func TestStoredStateIsRead(t *testing.T) {
 			Key: dedup.Key{Scope: "test", ID: "j@cursor"}, New: dedup.Record{State: dedup.Released, Retention: time.Hour, History: dedup.History{Note: note}},
 		})
 		require.NoError(f, err)
-		second := func(n time.Duration) time.Time { return epoch.Add(n * time.Second) }
+		second := func(n int) time.Time { return epoch.Add(time.Duration(n) * time.Second) }
 		assert.Equal(f, schedule.Status{
 			Job: "j", Paused: true, Running: second(1), RunRequested: true, Retrying: second(2), Next: second(3), LastSuccess: second(4), LastMissed: second(5), LastError: "boom",
 			History: []schedule.Result{{Tick: second(2), Outcome: schedule.Missed, Ended: second(5), Count: 3}, {Tick: epoch, Outcome: schedule.GivenUp, Ended: second(1), Count: 1}},
@@ -141,7 +141,7 @@ func TestStoredStateIsRead(t *testing.T) {
 func TestATickWhoseMarkWasLostIsNotOver(t *testing.T) {
 	simulate(t, func(f *fleet) {
 		shared := f.store
-		f.store = testkit.Flaky{Store: shared, Before: func(_ context.Context, op, id string) error {
+		f.store = testkit.Flaky{Store: shared, Before: func(_ context.Context, op, _ string) error {
 			if op == "complete" && time.Since(epoch) < 100*time.Second {
 				return errBoom
 			}

@@ -13,7 +13,7 @@ import (
 // which describes them. A record has the same id in both.
 type (
 	// Config sets up a Handler. The zero value works. [adapters.KafkaConfig] describes its fields.
-	Config = adapters.KafkaConfig[*kgo.Record]
+	Config = adapters.KafkaConfig[*kgo.Record, IDFunc, DeadLetterFunc]
 	// IDFunc returns a record's id.
 	IDFunc = adapters.IDFunc[*kgo.Record]
 	// DeadLetterFunc takes a record that cannot be handled.

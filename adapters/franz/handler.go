@@ -11,6 +11,7 @@ import (
 
 	"github.com/onceward/onceward/adapters"
 	"github.com/onceward/onceward/adapters/internal/policy"
+	"github.com/onceward/onceward/adapters/internal/record"
 	"github.com/onceward/onceward/middleware"
 )
 
@@ -22,13 +23,13 @@ type Handler struct {
 // NewHandler returns a Handler that runs handle once for each id. An error from
 // handle, or a panic, is retried in place. See middleware.Permanent and Later.
 func NewHandler(guard *middleware.Guard, handle func(context.Context, *kgo.Record) error, cfg Config) (*Handler, error) {
-	return newHandler(recordType.NewPolicy(guard, handle, nil, cfg))
+	return newHandler(record.NewPolicy(recordType, guard, handle, nil, cfg))
 }
 
 // NewBatchHandler is NewHandler for a function that takes several records of one
 // partition, in order. To name those that have failed, return a middleware.BatchError.
 func NewBatchHandler(guard *middleware.Guard, handle func(context.Context, []*kgo.Record) error, cfg Config) (*Handler, error) {
-	return newHandler(recordType.NewPolicy(guard, nil, handle, cfg))
+	return newHandler(record.NewPolicy(recordType, guard, nil, handle, cfg))
 }
 
 func newHandler(p *policy.Policy[*kgo.Record], err error) (*Handler, error) {

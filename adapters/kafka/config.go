@@ -8,7 +8,7 @@ import (
 )
 
 // Config sets up a Handler. The zero value works. [adapters.KafkaConfig] describes its fields.
-type Config = adapters.KafkaConfig[*sarama.ConsumerMessage]
+type Config adapters.KafkaConfig[*sarama.ConsumerMessage, IDFunc, DeadLetterFunc]
 
 // Payload returns a record's value, for Config.Fingerprint.
 func Payload(m *sarama.ConsumerMessage) []byte { return m.Value }

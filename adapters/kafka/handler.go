@@ -12,6 +12,7 @@ import (
 
 	"github.com/onceward/onceward/adapters"
 	"github.com/onceward/onceward/adapters/internal/policy"
+	"github.com/onceward/onceward/adapters/internal/record"
 	"github.com/onceward/onceward/middleware"
 )
 
@@ -40,7 +41,7 @@ func NewBatchHandler(guard *middleware.Guard, handle func(context.Context, []*sa
 func newHandler(guard *middleware.Guard, handle func(context.Context, *sarama.ConsumerMessage) error,
 	handleBatch func(context.Context, []*sarama.ConsumerMessage) error, cfg Config,
 ) (*Handler, error) {
-	p, err := recordType.NewPolicy(guard, handle, handleBatch, cfg)
+	p, err := record.NewPolicy(recordType, guard, handle, handleBatch, adapters.KafkaConfig[*sarama.ConsumerMessage, IDFunc, DeadLetterFunc](cfg))
 	if err != nil {
 		return nil, fmt.Errorf("kafka: %w", err)
 	}

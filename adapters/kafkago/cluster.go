@@ -3,6 +3,7 @@ package kafkago
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -88,10 +89,10 @@ func (c *cluster) Topics(ctx context.Context, names []string) (map[string]group.
 		}
 		topics := map[string]group.Topic{}
 		for _, topic := range reply.Topics {
-			switch err := errorFor(topic.ErrorCode); err { //nolint:errorlint // errorFor wraps nothing.
-			case nil:
+			switch err := errorFor(topic.ErrorCode); {
+			case err == nil:
 				topics[topic.Name] = group.Topic{ID: reply.ids[topic.Name], Partitions: int32(len(topic.Partitions))}
-			case kafka.UnknownTopicOrPartition, kafka.LeaderNotAvailable: // The latter is still being created.
+			case errors.Is(err, kafka.UnknownTopicOrPartition), errors.Is(err, kafka.LeaderNotAvailable): // The latter is still being created.
 			default:
 				return nil, fmt.Errorf("topic %q: %w", topic.Name, err)
 			}

@@ -13,7 +13,7 @@ import (
 // which describes them. A record has the same id in both.
 type (
 	// Config sets up a Handler. The zero value works. [adapters.KafkaConfig] describes its fields.
-	Config = adapters.KafkaConfig[kafka.Message]
+	Config = adapters.KafkaConfig[kafka.Message, IDFunc, DeadLetterFunc]
 	// IDFunc returns a record's id.
 	IDFunc = adapters.IDFunc[kafka.Message]
 	// DeadLetterFunc takes a record that cannot be handled.

@@ -122,7 +122,7 @@ type fetchReply struct {
 	} `kafka:"min=v0,max=v11"`
 }
 
-func (*fetchReply) ApiKey() protocol.ApiKey { return protocol.Fetch } //nolint:revive,staticcheck // protocol.Message has this name.
+func (*fetchReply) ApiKey() protocol.ApiKey { return protocol.Fetch } //nolint:revive // protocol.Message has this name.
 
 type fetchedPartition struct {
 	Partition            int32                       `kafka:"min=v0,max=v11"`

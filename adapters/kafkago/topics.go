@@ -28,7 +28,7 @@ type topicsReply struct {
 	ids map[string][16]byte
 }
 
-func (*topicsRequest) ApiKey() protocol.ApiKey { return protocol.Metadata } //nolint:revive,staticcheck // protocol.Message has this name.
+func (*topicsRequest) ApiKey() protocol.ApiKey { return protocol.Metadata } //nolint:revive // protocol.Message has this name.
 
 func (r *topicsRequest) Required(versions map[protocol.ApiKey]int16) bool {
 	r.version = versions[protocol.Metadata]

@@ -37,6 +37,9 @@ func (s *server) ProcessPipelineHook(redis.ProcessPipelineHook) redis.ProcessPip
 }
 
 func (s *server) answer(_ context.Context, cmds []redis.Cmder) error {
+	if args := cmds[0].Args(); args[0] == "wait" && args[1] == 0 { // New asks whether there is such a command.
+		return nil
+	}
 	var names []string
 	for _, cmd := range cmds {
 		if names = append(names, cmd.Name()); cmd.Name() == "wait" {

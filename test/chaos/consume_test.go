@@ -6,6 +6,8 @@ import (
 	"context"
 	"strings"
 
+	"github.com/onceward/onceward/test/anyclient"
+
 	"github.com/IBM/sarama"
 	"github.com/nats-io/nats.go/jetstream"
 	segmentio "github.com/segmentio/kafka-go"
@@ -37,13 +39,13 @@ type service struct {
 // binding is a service on the messages of one client.
 type binding[M any] struct {
 	service
-	cfg     adapters.KafkaConfig[M]
+	cfg     anyclient.Config[M]
 	batches bool
 	payload func(M) []byte
 }
 
 func bind[M any](p *process, s service, payload func(M) []byte) binding[M] {
-	b := binding[M]{service: s, batches: p.Batches, payload: payload, cfg: adapters.KafkaConfig[M]{
+	b := binding[M]{service: s, batches: p.Batches, payload: payload, cfg: anyclient.Config[M]{
 		Concurrency: 8, MaxAttempts: maxAttempts, MinBackoff: worker.MinBackoff, MaxBackoff: worker.MaxBackoff, Grace: worker.Grace,
 		DeadLetter: func(_ context.Context, m M, _ adapters.Failure) error {
 			p.Note(worker.DeadLettered, string(payload(m)), false)
@@ -75,8 +77,8 @@ func (b binding[M]) many(ctx context.Context, messages []M) error {
 }
 
 func kafkaHandler[M, H any](b binding[M],
-	single func(*middleware.Guard, func(context.Context, M) error, adapters.KafkaConfig[M]) (H, error),
-	batch func(*middleware.Guard, func(context.Context, []M) error, adapters.KafkaConfig[M]) (H, error),
+	single func(*middleware.Guard, func(context.Context, M) error, anyclient.Config[M]) (H, error),
+	batch func(*middleware.Guard, func(context.Context, []M) error, anyclient.Config[M]) (H, error),
 ) (H, error) {
 	if b.batches {
 		return batch(b.guard, b.many, b.cfg)
@@ -88,7 +90,7 @@ func (p *process) consume(ctx context.Context, s service) error {
 	topics := []string{s.name}
 	switch p.Client {
 	case "sarama":
-		h, err := kafkaHandler(bind(p, s, kafka.Payload), kafka.NewHandler, kafka.NewBatchHandler)
+		h, err := kafkaHandler(bind(p, s, kafka.Payload), anyclient.Sarama(kafka.NewHandler), anyclient.Sarama(kafka.NewBatchHandler))
 		if err != nil {
 			return err
 		}

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/onceward/onceward/test/anyclient"
+
 	"github.com/IBM/sarama"
 	segmentio "github.com/segmentio/kafka-go"
 	kafkagoplain "github.com/segmentio/kafka-go/sasl/plain"
@@ -41,7 +43,7 @@ type plan struct {
 	handle      func(context.Context, record) error
 	handleBatch func(context.Context, []record) error
 	// Of config, ID is replaced by idHeader and Fingerprint is left out.
-	config          adapters.KafkaConfig[record]
+	config          anyclient.Config[record]
 	idHeader        string
 	deadLetterTopic string
 
@@ -90,13 +92,13 @@ type adapter[M any] struct {
 
 var (
 	saramaAdapter = adapter[*sarama.ConsumerMessage]{
-		kafka.Payload, kafka.Header,
-		[]kafka.IDFunc{
+		kafka.Payload, func(name string) adapters.IDFunc[*sarama.ConsumerMessage] { return saramaIDs(kafka.Header(name))[0] },
+		saramaIDs(
 			kafka.DefaultID(), kafka.Header("id"), kafka.HeaderAnyCase("ID"), kafka.CloudEvent(), kafka.JSONField("id"), kafka.ContentHash(),
 			kafka.Join(kafka.Topic(), kafka.FirstOf(kafka.Header("none"), kafka.Header("id"))),
-		},
-		func(r *rig, topic string) kafka.DeadLetterFunc {
-			return kafka.DeadLetterTopic(r.saramaProducer(), topic)
+		),
+		func(r *rig, topic string) adapters.DeadLetterFunc[*sarama.ConsumerMessage] {
+			return adapters.DeadLetterFunc[*sarama.ConsumerMessage](kafka.DeadLetterTopic(r.saramaProducer(), topic))
 		},
 	}
 	franzAdapter = adapter[*kgo.Record]{
@@ -119,6 +121,13 @@ var (
 	}
 )
 
+func saramaIDs(ids ...kafka.IDFunc) (shared []adapters.IDFunc[*sarama.ConsumerMessage]) {
+	for _, id := range ids {
+		shared = append(shared, adapters.IDFunc[*sarama.ConsumerMessage](id))
+	}
+	return shared
+}
+
 func (a adapter[M]) record(m M) record {
 	return record{string(a.value(m)), func() (all []string) {
 		for _, id := range a.ids {
@@ -132,9 +141,9 @@ func (a adapter[M]) handle(p plan) func(context.Context, M) error {
 	return func(ctx context.Context, m M) error { return p.handle(ctx, a.record(m)) }
 }
 
-func (a adapter[M]) config(r *rig, p plan) adapters.KafkaConfig[M] {
+func (a adapter[M]) config(r *rig, p plan) anyclient.Config[M] {
 	c := p.config
-	cfg := adapters.KafkaConfig[M]{
+	cfg := anyclient.Config[M]{
 		Concurrency: c.Concurrency, MaxAttempts: c.MaxAttempts, MinBackoff: c.MinBackoff, MaxBackoff: c.MaxBackoff,
 		Grace: c.Grace, Observer: c.Observer, Logger: c.Logger,
 	}
@@ -150,8 +159,8 @@ func (a adapter[M]) config(r *rig, p plan) adapters.KafkaConfig[M] {
 }
 
 func newHandler[M, H any](r *rig, a adapter[M], p plan,
-	single func(*middleware.Guard, func(context.Context, M) error, adapters.KafkaConfig[M]) (*H, error),
-	batch func(*middleware.Guard, func(context.Context, []M) error, adapters.KafkaConfig[M]) (*H, error),
+	single func(*middleware.Guard, func(context.Context, M) error, anyclient.Config[M]) (*H, error),
+	batch func(*middleware.Guard, func(context.Context, []M) error, anyclient.Config[M]) (*H, error),
 ) *H {
 	h, err := single(p.guard, a.handle(p), a.config(r, p))
 	if p.handleBatch != nil {
@@ -176,7 +185,7 @@ func (d dialFunc) withContext(_ context.Context, network, addr string) (net.Conn
 }
 
 func prepareSarama(r *rig, p plan, m *member) func(context.Context) error {
-	m.Handler = newHandler(r, saramaAdapter, p, kafka.NewHandler, kafka.NewBatchHandler)
+	m.Handler = newHandler(r, saramaAdapter, p, anyclient.Sarama(kafka.NewHandler), anyclient.Sarama(kafka.NewBatchHandler))
 	cfg := sarama.NewConfig()
 	cfg.Consumer.IsolationLevel = sarama.ReadCommitted
 	if !p.newest {

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/onceward/onceward/test/anyclient"
+
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -237,7 +239,7 @@ func (r *rig) plan() plan {
 	before := r.before
 	return plan{
 		guard: testkit.Guard(r, r.store, middleware.Config{}), group: r.name, topics: r.topics,
-		config: adapters.KafkaConfig[record]{Logger: r.log.Logger(), Observer: func(e adapters.Event) { r.events.Add(e) }},
+		config: anyclient.Config[record]{Logger: r.log.Logger(), Observer: func(e adapters.Event) { r.events.Add(e) }},
 		handle: func(ctx context.Context, rec record) error {
 			value := strings.TrimSpace(rec.value)
 			if before != nil {
@@ -253,7 +255,7 @@ func (r *rig) plan() plan {
 
 func (r *rig) newMember() *member {
 	p := r.plan()
-	h, err := kafka.NewHandler(p.guard, saramaAdapter.handle(p), saramaAdapter.config(r, p))
+	h, err := anyclient.Sarama(kafka.NewHandler)(p.guard, saramaAdapter.handle(p), saramaAdapter.config(r, p))
 	require.NoError(r, err)
 	return &member{Handler: h}
 }

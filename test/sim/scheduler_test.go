@@ -88,8 +88,8 @@ func (j *jobWatcher) changed(req request) (events []event) {
 		j.awaited = status.Next
 	}
 	for _, result := range status.History {
-		for i := range time.Duration(result.Count) {
-			if r := j.world.tickAt(result.Tick.Add(-i * tickEvery)); j.outcomes[r] != result.Outcome {
+		for i := range result.Count {
+			if r := j.world.tickAt(result.Tick.Add(-time.Duration(i) * tickEvery)); j.outcomes[r] != result.Outcome {
 				j.outcomes[r] = result.Outcome
 				events = append(events, event{what: recorded, message: r.message, record: r, outcome: result.Outcome})
 			}

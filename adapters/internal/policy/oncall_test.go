@@ -33,9 +33,10 @@ func TestTheAgeOfAStuckMessageOutlastsARestart(t *testing.T) {
 
 			listed := map[time.Time]bool{}
 			cfg.Observer = func(e adapters.Event) {
-				if e.Kind == adapters.EventStuck {
+				switch e.Kind {
+				case adapters.EventStuck:
 					listed[e.Since] = true
-				} else if e.Kind == adapters.EventFreed {
+				case adapters.EventFreed:
 					delete(listed, e.Since)
 				}
 			}

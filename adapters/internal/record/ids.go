@@ -3,7 +3,6 @@ package record
 import (
 	"strings"
 
-	"github.com/onceward/onceward/adapters"
 	"github.com/onceward/onceward/adapters/internal/ids"
 )
 
@@ -11,7 +10,7 @@ import (
 // every client, so that a group can change its client and rerun nothing.
 
 // DefaultID is the record's first place, or its id in an outbox.
-func (t Type[M]) DefaultID() adapters.IDFunc[M] {
+func (t Type[M]) DefaultID() func(M) (string, error) {
 	return func(m M) (string, error) {
 		r := t.View(m)
 		if id := r.Get(outboxIDHeader); id != "" && !r.isLetter() {
@@ -23,19 +22,19 @@ func (t Type[M]) DefaultID() adapters.IDFunc[M] {
 }
 
 // Header is the value of a header.
-func (t Type[M]) Header(name string) adapters.IDFunc[M] {
+func (t Type[M]) Header(name string) func(M) (string, error) {
 	return func(m M) (string, error) {
 		return ids.Header(name, t.View(m).values(func(key string) bool { return key == name }))
 	}
 }
 
 // HeaderAnyCase is Header for a name in any letter case.
-func (t Type[M]) HeaderAnyCase(name string) adapters.IDFunc[M] {
+func (t Type[M]) HeaderAnyCase(name string) func(M) (string, error) {
 	return func(m M) (string, error) { return ids.Header(name, t.View(m).anyCase(name)) }
 }
 
 // CloudEvent is a CloudEvent's source and id.
-func (t Type[M]) CloudEvent() adapters.IDFunc[M] {
+func (t Type[M]) CloudEvent() func(M) (string, error) {
 	return func(m M) (string, error) {
 		r := t.View(m)
 		return ids.CloudEvent(r.anyCase, "ce_", r.Value)
@@ -43,17 +42,17 @@ func (t Type[M]) CloudEvent() adapters.IDFunc[M] {
 }
 
 // Topic is the record's topic.
-func (t Type[M]) Topic() adapters.IDFunc[M] {
+func (t Type[M]) Topic() func(M) (string, error) {
 	return func(m M) (string, error) { return t.View(m).Topic, nil }
 }
 
 // JSONField is a field of the value.
-func (t Type[M]) JSONField(path string) adapters.IDFunc[M] {
+func (t Type[M]) JSONField(path string) func(M) (string, error) {
 	return func(m M) (string, error) { return ids.JSONField(t.View(m).Value, path) }
 }
 
 // ContentHash is a hash of the key and the value.
-func (t Type[M]) ContentHash() adapters.IDFunc[M] {
+func (t Type[M]) ContentHash() func(M) (string, error) {
 	return func(m M) (string, error) {
 		r := t.View(m)
 		return ids.ContentHash(r.Key, r.Value)

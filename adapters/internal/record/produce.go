@@ -57,7 +57,7 @@ func (p *Producer) SendOne(ctx context.Context, r Record) (string, error) {
 }
 
 // DeadLetterTopic sends records to a topic. p.Send is nil if the user gave no producer.
-func (t Type[M]) DeadLetterTopic(p *Producer, topic string) adapters.DeadLetterFunc[M] {
+func (t Type[M]) DeadLetterTopic(p *Producer, topic string) func(context.Context, M, adapters.Failure) error {
 	return func(ctx context.Context, m M, f adapters.Failure) error {
 		r := t.View(m)
 		if p.Send == nil || topic == "" || topic == r.Topic {

@@ -85,8 +85,8 @@ type Type[M any] struct {
 }
 
 // NewPolicy checks a Config. One of handle and handleBatch is set.
-func (t Type[M]) NewPolicy(guard *middleware.Guard, handle func(context.Context, M) error,
-	handleBatch func(context.Context, []M) error, cfg adapters.KafkaConfig[M],
+func NewPolicy[M any, I ~func(M) (string, error), D ~func(context.Context, M, adapters.Failure) error](
+	t Type[M], guard *middleware.Guard, handle func(context.Context, M) error, handleBatch func(context.Context, []M) error, cfg adapters.KafkaConfig[M, I, D],
 ) (*policy.Policy[M], error) {
 	if cfg.ID == nil {
 		cfg.ID = t.DefaultID()

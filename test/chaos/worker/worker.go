@@ -27,9 +27,11 @@ import (
 // The settings of every worker.
 const (
 	// Name is that of the topic, the stream, the group and the scope.
-	Name                          = "chaos"
-	Lease                         = 3 * time.Second
-	MinBackoff, MaxBackoff, Grace = 20 * time.Millisecond, time.Second, 200 * time.Millisecond
+	Name       = "chaos"
+	Lease      = 3 * time.Second
+	MinBackoff = 20 * time.Millisecond
+	MaxBackoff = time.Second
+	Grace      = 200 * time.Millisecond
 )
 
 // The kinds of ledger entry that workers write.
