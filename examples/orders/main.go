@@ -21,13 +21,12 @@ import (
 	"github.com/onceward/onceward/examples/stage"
 )
 
-const orders = 10_000
-
 // troubledOrder is the one during which a worker is killed, or the poison. It is
 // published only once.
-var troubledOrder = orderID(orders / 2)
+func troubledOrder() string { return orderID(*orders/12*6 + 2) }
 
 var (
+	orders    = flag.Int("orders", 10_000, "how many orders to send through each broker; 12 to 1,000,000")
 	redisAddr = flag.String("redis", "", "host:port of Redis; default an embedded stand-in")
 	kafkaAddr = flag.String("kafka", "", "host:port of a Kafka broker; default an embedded stand-in")
 	natsAddr  = flag.String("nats", "", "host:port of a NATS server with JetStream; default an embedded one")
@@ -70,6 +69,8 @@ func coordinate(ctx context.Context) error {
 // choose returns the servers that the flags need, and the brokers to go through.
 func choose() (servers, brokers []string, _ error) {
 	switch {
+	case *orders < 12 || *orders > 1_000_000:
+		return nil, nil, fmt.Errorf("-orders is %d: give 12 to 1,000,000", *orders)
 	case *storeKind != "redis" && *storeKind != "nats":
 		return nil, nil, fmt.Errorf("-store is %q: give redis or nats", *storeKind)
 	case slices.Contains([]string{"sarama", "franz-go", "kafka-go"}, *client):
@@ -132,11 +133,11 @@ func newQueue(ctx context.Context, name string) (stage.Queue, error) {
 
 func publish(ctx context.Context, queue stage.Queue) error {
 	var payloads [][]byte
-	for n := range orders {
+	for n := range *orders {
 		copies := [...]int{2, 1, 1, 3, 1, 1}[n%6]
 		payloads = append(payloads, slices.Repeat([][]byte{fmt.Appendf(nil, `{"id":%q}`, orderID(n))}, copies)...)
 	}
-	fmt.Printf("\n%s: %d orders in %d messages, for three worker processes\n", *broker, orders, len(payloads))
+	fmt.Printf("\n%s: %d orders in %d messages, for three worker processes\n", *broker, *orders, len(payloads))
 	return queue.Publish(ctx, payloads)
 }
 

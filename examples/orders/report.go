@@ -37,7 +37,7 @@ func newResult(broker string, entries []stage.Entry, deadLetters []string) resul
 			}
 		}
 	}
-	r.lost = orders - len(accountedFor)
+	r.lost = *orders - len(accountedFor)
 	return r
 }
 
@@ -67,7 +67,7 @@ func printTable(results []result) {
 func check(results []result) error {
 	var wantDead []string
 	if *poison {
-		wantDead = []string{troubledOrder}
+		wantDead = []string{troubledOrder()}
 	}
 	var errs []error
 	for _, r := range results {

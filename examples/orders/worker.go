@@ -59,13 +59,13 @@ func work(ctx context.Context) error {
 	charge := func(ctx context.Context, order []byte) error {
 		id := gjson.GetBytes(order, "id").Str
 		time.Sleep(2 * time.Millisecond)
-		if id == troubledOrder && *poison {
+		if id == troubledOrder() && *poison {
 			os.Exit(stage.CrashExitCode)
 		}
 		if err := ledger.Write(ctx, "charge", id); err != nil {
 			return err
 		}
-		if id == troubledOrder {
+		if id == troubledOrder() {
 			stage.AwaitKill(ctx, ledger, id) // Charged and not yet marked: the worst moment.
 		}
 		return nil
