@@ -49,7 +49,7 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	defer os.RemoveAll(dir)
-	install := exec.Command("go", "install", "github.com/onceward/onceward/cmd/onceward")
+	install := exec.Command("go", "install", "-race=false", "github.com/onceward/onceward/cmd/onceward")
 	install.Env = append(os.Environ(), "GOBIN="+dir)
 	if output, err := install.CombinedOutput(); err != nil {
 		log.Fatalf("%v: %s", err, output)

@@ -12,7 +12,6 @@ import (
 
 func TestLoader(t *testing.T) {
 	program := testserver.Build(t, "../../examples/loader")
-	// SQLite is Go code here, which the race detector slows down many times.
 	for kind, events := range map[string]int{"sqlite": 1000, "postgres": 100_000} {
 		t.Run(kind, func(t *testing.T) {
 			args := []string{"-events", fmt.Sprint(events)} // With SQLite, everything is embedded.

@@ -12,7 +12,7 @@ import (
 
 func TestOrders(t *testing.T) {
 	program := testserver.Build(t, "../../examples/orders")
-	// Only the first run has all 10,000 orders, since the race detector slows the workers down many times.
+	// Only the first run has all 10,000 orders.
 	t.Run("as the README has it", func(t *testing.T) {
 		t.Parallel()
 		output, code := testserver.Exec(t, program)

@@ -8,11 +8,12 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Build compiles the main package in dir, and returns the program's path.
+// Build compiles the main package in dir, and returns the program's path. It leaves out the race
+// detector, under which an example's many processes take ten times as long.
 func Build(t testing.TB, dir string) string {
 	t.Helper()
 	program := filepath.Join(t.TempDir(), "program")
-	output, err := exec.Command("go", "build", "-o", program, dir).CombinedOutput()
+	output, err := exec.Command("go", "build", "-race=false", "-o", program, dir).CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	return program
 }

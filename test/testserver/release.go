@@ -47,7 +47,7 @@ func BuildOnRelease(t testing.TB, pkg string) string {
 	}
 	modFile, program := filepath.Join(temp, "go.mod"), filepath.Join(temp, filepath.Base(pkg))
 	runOutside(t, testModuleDir, "go", "mod", "edit", "-replace", library+"="+source, modFile)
-	runOutside(t, testModuleDir, "go", "build", "-modfile", modFile, "-mod=mod", "-o", program, pkg)
+	runOutside(t, testModuleDir, "go", "build", "-race=false", "-modfile", modFile, "-mod=mod", "-o", program, pkg)
 
 	info, err := buildinfo.ReadFile(program)
 	require.NoError(t, err)
