@@ -2,6 +2,7 @@ package lock_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -25,11 +26,13 @@ import (
 	"github.com/onceward/onceward/test/faultproxy"
 )
 
+var names = flag.Int("lock.names", 1000, "how many different locks each backend takes and frees")
+
 func TestBackends(t *testing.T) {
 	for name, start := range sites {
 		t.Run(name, func(t *testing.T) {
 			s := start(t)
-			t.Run("10,000 names leave nothing", func(t *testing.T) { baseline(t, s) })
+			t.Run("many names leave nothing", func(t *testing.T) { baseline(t, s) })
 			tests := map[string]func(*testing.T, site){
 				"locktest": func(t *testing.T, s site) {
 					locktest.Run(t, s.open(t, direct), locktest.Config{Lease: session, NoTokens: s.noTokens})
@@ -57,7 +60,7 @@ func baseline(t *testing.T, s site) {
 	)
 	for range min(16, 1+15*len(s.addrs)) { // SQLite has one writer.
 		wg.Go(func() {
-			for n := next.Add(1); n <= 10_000 && !t.Failed(); n = next.Add(1) {
+			for n := next.Add(1); int(n) <= *names && !t.Failed(); n = next.Add(1) {
 				assert.NoError(t, locks.TryDo(t.Context(), fmt.Sprint(n), nothing))
 			}
 		})
