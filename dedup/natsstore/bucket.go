@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -48,10 +49,16 @@ func tooOld(found string) error {
 
 // openBucket creates the bucket if there is none, and checks its settings.
 func openBucket(ctx context.Context, js jetstream.JetStream, cfg Config) error {
-	stream, err := js.Stream(ctx, streamName(cfg.Bucket))
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		stream, err = createBucket(ctx, js, cfg)
-	}
+	// When instances race to create it, a cluster can leave one of them without a reply.
+	var stream jetstream.Stream
+	err := retry(ctx, func(ctx context.Context, replyWait time.Duration) (err error) {
+		ctx, cancel := context.WithTimeout(ctx, 2*replyWait)
+		defer cancel()
+		if stream, err = js.Stream(ctx, streamName(cfg.Bucket)); errors.Is(err, jetstream.ErrStreamNotFound) {
+			stream, err = createBucket(ctx, js, cfg)
+		}
+		return err
+	})
 	if err != nil {
 		return err
 	}

@@ -73,8 +73,8 @@ type Store struct {
 //
 // It refuses a server that is too old, and a bucket that could forget a record early
 // or cannot hold one. Such an error wraps lock.ErrInvalid, and gives each cause with
-// its remedy. After any other error, New can be tried again. It makes up to five
-// requests, which end with ctx or else with the default timeout of js.
+// its remedy. After any other error, New can be tried again. It repeats a request
+// for the bucket that gets no reply, until ctx ends or for 30 s at most.
 func New(ctx context.Context, js jetstream.JetStream, cfg Config) (*Store, error) {
 	if js == nil {
 		return nil, wrap(invalid(errors.New("js is nil: pass the result of jetstream.New")))
