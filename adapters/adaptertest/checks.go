@@ -160,7 +160,9 @@ func (s *suite) held() {
 	setup.DeadLetter = nil
 	in := s.start(setup)
 	s.awaitStuck(adapters.Held)
-	for _, id := range s.publishTwice(5) {
+	others := []string{"a", "b", "c", "d", "e", "f"}
+	s.publish(others...)
+	for _, id := range others {
 		s.awaitRuns(id, 1)
 	}
 	s.stopAndKeep(in, "a message that is held")
