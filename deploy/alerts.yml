@@ -67,7 +67,10 @@ groups:
         annotations:
           summary: "{{ $labels.name }} has not ended 15 minutes after its tick."
       - alert: OncewardJobFailed
-        expr: max by (scope, name) (increase(onceward_job_ticks_total{result="failed"}[1h])) > 0
+        # The second half is for a tick that was given up before the first scrape.
+        expr: >-
+          max by (scope, name) (increase(onceward_job_ticks_total{result="failed"}[1h]) > 0
+          or (onceward_job_ticks_total{result="failed"} > 0 unless onceward_job_ticks_total offset 1h))
         labels: {severity: critical}
         annotations:
           summary: "A tick of {{ $labels.name }} was given up."

@@ -148,3 +148,13 @@ tests:
           - exp_labels: {severity: critical, scope: jobs, name: settle}
             exp_annotations: {summary: "settle has missed a tick."}
       - {eval_time: 80m, alertname: OncewardJobMissed}
+  - interval: 1m
+    input_series:
+      - {series: 'onceward_job_ticks_total{scope="jobs", name="settle", result="failed"}', values: _x10 1x80}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: OncewardJobFailed
+        exp_alerts:
+          - exp_labels: {severity: critical, scope: jobs, name: settle}
+            exp_annotations: {summary: "A tick of settle was given up."}
+      - {eval_time: 80m, alertname: OncewardJobFailed}

@@ -92,9 +92,16 @@ func (s *Scheduler) Pause(ctx context.Context, job string) error {
 	return s.control(ctx, job, func(c *cursor) error { c.Paused = true; return nil })
 }
 
-// Resume ends a Pause.
+// Resume ends a Pause. The ticks up to now, by this machine's clock, count as paused also if
+// no instance was up to see them.
 func (s *Scheduler) Resume(ctx context.Context, job string) error {
-	return s.control(ctx, job, func(c *cursor) error { c.Paused = false; return nil })
+	return s.control(ctx, job, func(c *cursor) error {
+		if now := at(s.now()); c.Paused && c.Next != 0 && c.Next <= now {
+			c.Passed, c.Next = max(c.Passed, now), 0
+		}
+		c.Paused = false
+		return nil
+	})
 }
 
 // RunNow asks for one tick out of turn, also of a paused job, and does not wait for it. An

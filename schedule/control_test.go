@@ -302,3 +302,81 @@ func TestTheLongestStateFitsANote(t *testing.T) {
 	assert.LessOrEqual(t, len(note), 1024)
 	assert.Contains(t, note, "é")
 }
+
+func TestADeployLeavesNoOverlappingTickBehind(t *testing.T) {
+	simulate(t, func(f *fleet) {
+		job := schedule.Job{Name: "j", Schedule: schedule.Cron("1-3 * * * *"), AllowOverlap: true, Run: f.work(200 * time.Second)}
+		old := f.start(0, job)
+		until(190 * time.Second)
+		f.start(0, job)
+		old.stop()
+		until(10 * time.Minute)
+		assert.Equal(f, "3m0s succeeded, 2m0s succeeded, 1m0s succeeded", f.history())
+		assert.Equal(f, 6, f.runs.Len())
+	})
+}
+
+func TestAnOverlappingTickIsListedAgainAfterAnError(t *testing.T) {
+	simulate(t, func(f *fleet) {
+		var listings testkit.List[bool]
+		job := schedule.Job{Name: "j", Schedule: schedule.Cron("1 * * * *"), AllowOverlap: true, Steps: []schedule.Step{{
+			Name: "s", Run: f.work(time.Minute), Shards: func(context.Context, schedule.Tick) ([]string, error) {
+				if listings.Add(true) == 2 {
+					return nil, errBoom
+				}
+				return []string{"a"}, nil
+			},
+		}}}
+		old := f.start(0, job)
+		until(70 * time.Second)
+		old.stop()
+		f.start(0, job)
+		until(5 * time.Minute)
+		assert.Equal(f, "1m0s succeeded", f.history())
+	})
+}
+
+func TestATickThatWasPausedWhileAllWereDownIsNeitherRunNorMissed(t *testing.T) {
+	for _, runMissed := range []bool{false, true} {
+		simulate(t, func(f *fleet) {
+			job := f.every10Minutes()
+			job.RunMissed = runMissed
+			old := f.start(0, job)
+			until(15 * time.Minute)
+			require.NoError(f, f.operator().Pause(f.Context(), "j"))
+			old.stop()
+			until(25 * time.Minute)
+			require.NoError(f, f.operator().Resume(f.Context(), "j"))
+			f.start(0, job)
+			until(31 * time.Minute)
+			assert.Equal(f, "30m0s succeeded, 10m0s succeeded", f.history())
+		})
+	}
+}
+
+func TestANewLineMakesUpForNoTickThatWasNotAwaited(t *testing.T) {
+	simulate(t, func(f *fleet) {
+		job := schedule.Job{Name: "j", Schedule: schedule.Cron("2 * * * *"), RunMissedWithin: time.Hour, Run: f.work(0)}
+		old := f.start(0, job)
+		until(10 * time.Minute)
+		old.stop()
+		job.Schedule = schedule.Cron("9 * * * *")
+		f.start(0, job)
+		until(15 * time.Minute)
+		assert.Equal(f, "2m0s succeeded", f.history())
+	})
+}
+
+func TestANewLineInARollingDeployMissesNoTick(t *testing.T) {
+	simulate(t, func(f *fleet) {
+		job := schedule.Job{Name: "j", Schedule: schedule.Every(time.Minute), Run: f.work(0)}
+		old := f.start(0, job)
+		until(90 * time.Second)
+		job.Schedule = schedule.Every(10 * time.Minute)
+		f.start(0, job)
+		until(121 * time.Second)
+		old.stop()
+		until(11 * time.Minute)
+		assert.Equal(f, "10m0s succeeded, 2m0s succeeded, 1m0s succeeded", f.history())
+	})
+}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/onceward/onceward/dedup"
@@ -24,6 +25,28 @@ type cursor struct {
 	tick time.Time // zero before the first
 	open bool
 	state
+}
+
+// begin opens a tick.
+func (c *cursor) begin(tick time.Time) {
+	if c.open {
+		c.Earlier = append(slices.Clone(c.Earlier[max(0, len(c.Earlier)+1-maxEarlier):]), instant(c.tick.UnixNano()))
+	}
+	c.tick, c.open = tick, true
+}
+
+// tasks returns what there is to work on, in order.
+func (c cursor) tasks() (tasks []task) {
+	for _, tick := range c.Earlier {
+		tasks = append(tasks, task{tick: tick})
+	}
+	if c.open {
+		tasks = append(tasks, task{tick: instant(c.tick.UnixNano())})
+	}
+	if c.Retry != 0 {
+		tasks = append(tasks, task{c.Retry, c.Round})
+	}
+	return tasks
 }
 
 const (

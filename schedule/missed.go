@@ -47,7 +47,8 @@ func (c *cursor) miss(s Schedule, ran, limit, now time.Time, missed *gap) {
 // plan tells the cursor which tick this schedule has next. It leaves one that was awaited
 // before this instance's time to reportDowntime.
 func (r *runner) plan() {
-	r.planned = r.move(r.update(r.live, func(c cursor) cursor {
+	r.planned = true
+	r.move(r.update(r.live, func(c cursor) cursor {
 		if first := c.firstAwaited(r.job.Schedule, r.cur.tick); !c.tick.After(r.cur.tick) && (first.IsZero() || first.After(r.from)) {
 			c.Next = at(r.upcoming(c))
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -40,8 +41,6 @@ type task struct {
 	round int64
 }
 
-func (t task) is(other *task) bool { return other != nil && t == *other }
-
 func (r *runner) loop() {
 	var overlapping sync.WaitGroup
 	defer overlapping.Wait()
@@ -51,25 +50,22 @@ func (r *runner) loop() {
 	ok := r.move(r.update(r.live, unchanged))
 	r.from, r.fresh = r.startingPoint(), true
 
-	var joinedTick, joinedRetry *task // With AllowOverlap, these are under way or over.
+	var joined []task // With AllowOverlap, these are under way or over.
 	for ok && r.live.Err() == nil {
-		next, joined := task{tick: instant(r.cur.tick.UnixNano())}, &joinedTick
-		pending := r.cur.open && !next.is(joinedTick)
-		if !pending {
-			next, joined = task{r.cur.Retry, r.cur.Round}, &joinedRetry
-			pending = r.cur.Retry != 0 && !next.is(joinedRetry)
-		}
+		tasks := r.cur.tasks()
+		joined = slices.DeleteFunc(joined, func(t task) bool { return !slices.Contains(tasks, t) })
+		tasks = slices.DeleteFunc(tasks, func(t task) bool { return slices.Contains(joined, t) })
 		switch {
-		case !pending:
+		case len(tasks) == 0:
 			if r.await() {
 				ok = r.begin()
 			}
 		case r.job.AllowOverlap:
 			slots <- struct{}{}
-			*joined = &next
-			overlapping.Go(func() { r.finish(next, 0); <-slots })
+			joined = append(joined, tasks[0])
+			overlapping.Go(func() { r.finish(tasks[0], 0); <-slots })
 		default:
-			ok = r.move(r.finish(next, r.job.Schedule.delay))
+			ok = r.move(r.finish(tasks[0], r.job.Schedule.delay))
 		}
 	}
 }
@@ -81,7 +77,7 @@ func (r *runner) startingPoint() time.Time {
 		since = r.cur.Next.time().Add(-time.Nanosecond)
 	}
 	switch {
-	case since.IsZero():
+	case since.IsZero(), r.cur.Next.time().After(r.from): // In the latter case, the line may be a new one.
 	case r.job.RunMissedWithin > 0:
 		return later(since, r.from.Add(-r.job.RunMissedWithin))
 	case r.job.RunMissed:
@@ -95,12 +91,16 @@ func (r *runner) move(c cursor, ok bool) bool {
 	if !ok {
 		return false
 	}
+	moved := c.tick.After(r.cur.tick)
 	if c.tick.Before(r.cur.tick) { // The store has forgotten. This instance has not.
 		c.tick, c.open = r.cur.tick, false
-	} else if !c.tick.Equal(r.cur.tick) {
+	} else if moved {
 		r.since, r.fresh = time.Now(), false
 	}
 	r.cur, r.polled = c, time.Now()
+	if moved && r.job.Schedule.next != nil && c.Next != at(r.upcoming(c)) { // An instance with another line has begun it.
+		r.planned = false
+	}
 	if r.cfg.Observer != nil {
 		r.observe(Event{Kind: EventStatus, Tick: Tick{Job: r.job.Name}, Status: new(c.status(r.job.Name))})
 	}
@@ -114,6 +114,9 @@ func (r *runner) finish(t task, delay time.Duration) (cursor, bool) {
 		r.observe(Event{Kind: EventDue, Tick: tick})
 	}
 	err := r.runTick(tick, t.round)
+	for errors.Is(err, errUnfinished) && r.job.AllowOverlap && ctxutil.Sleep(r.live, r.job.Backoff) {
+		err = r.runTick(tick, t.round)
+	}
 	if errors.Is(err, errUnfinished) {
 		ctxutil.Sleep(r.live, r.job.Backoff)
 		return r.update(r.live, unchanged)
@@ -129,11 +132,15 @@ func (r *runner) finish(t task, delay time.Duration) (cursor, bool) {
 	}
 	return r.update(r.work, func(c cursor) cursor {
 		closes := t.round == 0 && c.open && c.tick.Equal(tick.Time)
+		earlier := t.round == 0 && slices.Contains(c.Earlier, t.tick)
+		if earlier {
+			c.Earlier = slices.DeleteFunc(slices.Clone(c.Earlier), func(other instant) bool { return other == t.tick })
+		}
 		switch {
 		case t.round != 0 && t == task{c.Retry, c.Round}:
 			c.Retry = 0
 			c.record(result, err)
-		case t.round == 0 && (closes || r.job.AllowOverlap) && c.outcomeOf(t.tick) == "":
+		case t.round == 0 && (closes || earlier || r.job.AllowOverlap) && c.outcomeOf(t.tick) == "":
 			c.record(result, err)
 		}
 		if c.open = c.open && !closes; closes && delay > 0 {
@@ -167,7 +174,8 @@ func (r *runner) advance(c cursor, missed *gap) cursor {
 	if due.IsZero() || due.After(now) {
 		if c.RunNow {
 			c.miss(schedule, r.cur.tick, unscheduled, now, missed)
-			c.tick, c.open, c.RunNow = unscheduled, true, false
+			c.begin(unscheduled)
+			c.RunNow = false
 		}
 		return c
 	}
@@ -179,7 +187,8 @@ func (r *runner) advance(c cursor, missed *gap) cursor {
 		c.Passed, c.Next = at(tick), at(schedule.next(tick))
 	} else {
 		c.miss(schedule, r.cur.tick, tick.Add(-time.Nanosecond), now, missed)
-		c.tick, c.open, c.Next = tick, true, at(schedule.next(tick))
+		c.begin(tick)
+		c.Next = at(schedule.next(tick))
 	}
 	return c
 }

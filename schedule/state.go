@@ -18,6 +18,8 @@ type state struct {
 	// Retry is the tick that an operator wants run again, and Round counts such requests.
 	Retry instant `json:"retry,omitempty"`
 	Round int64   `json:"round,omitempty"`
+	// Earlier has the ticks that were unfinished when a later one began, with AllowOverlap.
+	Earlier []instant `json:"earlier,omitempty"`
 	// Next is the tick that the job waits for, and Passed the latest that was missed or paused.
 	Next   instant `json:"next,omitempty"`
 	Passed instant `json:"passed,omitempty"`
@@ -33,7 +35,8 @@ const (
 
 	// With these bounds, and maxCounted, the longest note has under 1,024 bytes.
 	maxHistory    = 8
-	maxErrorBytes = 150 // as JSON
+	maxEarlier    = 5
+	maxErrorBytes = 120 // as JSON
 	// keptInAnyCase is how many of the latest results no older failure pushes out.
 	keptInAnyCase = 4
 )

@@ -9,6 +9,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/ctxutil"
+	"github.com/onceward/onceward/internal/text"
 	"github.com/onceward/onceward/internal/watchdog"
 	"github.com/onceward/onceward/lock"
 )
@@ -28,6 +30,8 @@ type Config struct {
 	// ProcessedValue is what the old consumers write in a processed key. Any value is read as
 	// processed. Default "1".
 	ProcessedValue string
+	// Logger is told of a commit whose old key could not be written. Default slog.Default().
+	Logger *slog.Logger
 }
 
 // Wrap returns a store that also reads and writes the old keys on the client, which it never
@@ -38,7 +42,7 @@ type Config struct {
 // It does not contact Redis.
 func Wrap(store dedup.Store, client redis.UniversalClient, cfg Config) (dedup.Store, error) {
 	cfg.ProcessedPrefix, cfg.LockPrefix = cmp.Or(cfg.ProcessedPrefix, "message:processed:"), cmp.Or(cfg.LockPrefix, "message:lock:")
-	cfg.ProcessedValue = cmp.Or(cfg.ProcessedValue, "1")
+	cfg.ProcessedValue, cfg.Logger = cmp.Or(cfg.ProcessedValue, "1"), cmp.Or(cfg.Logger, slog.Default())
 	switch {
 	case store == nil || client == nil:
 		return nil, errors.New("legacy: the store or the client is nil: pass the new store, and the Redis that the old consumers use")
@@ -141,9 +145,11 @@ func (b *bridge) Renew(ctx context.Context, c dedup.Claim) (dedup.Renewal, error
 	return renewal, err
 }
 
-// Complete writes the old key first, since both kinds of consumer read that one.
+// Complete writes to both at once, so that one which hangs does not keep the mark from the other.
 func (b *bridge) Complete(ctx context.Context, c dedup.Completion) error {
-	err := errors.Join(b.setProcessed(ctx, c.Claim), b.store.Complete(ctx, c))
+	old := make(chan error, 1)
+	go func() { old <- b.setProcessed(ctx, c.Claim) }()
+	err := errors.Join(b.store.Complete(ctx, c), <-old)
 	if err == nil {
 		b.unlock(ctx, c.Claim)
 	}
@@ -152,6 +158,12 @@ func (b *bridge) Complete(ctx context.Context, c dedup.Completion) error {
 
 func (b *bridge) Release(ctx context.Context, r dedup.Release) error {
 	err := b.store.Release(ctx, r)
+	if marks, ok := b.store.(dedup.Marks); ok && err == nil { // A commit that returned an error may have happened.
+		var record dedup.Record
+		if record, err = marks.Load(ctx, r.Key); record.State == dedup.Done {
+			err = b.setProcessed(ctx, r.Claim)
+		}
+	}
 	if err == nil {
 		b.unlock(ctx, r.Claim)
 	}
@@ -163,8 +175,10 @@ const markPause = 100 * time.Millisecond
 // afterCommit tries to write the old key until ctx ends. The commit stands either way, so it has
 // no error. Without the key, the lock is left to keep old consumers out for as long as it can.
 func (b *bridge) afterCommit(ctx context.Context, c dedup.Claim) {
-	for b.setProcessed(ctx, c) != nil {
+	for err := b.setProcessed(ctx, c); err != nil; err = b.setProcessed(ctx, c) {
 		if !ctxutil.Sleep(ctx, markPause) {
+			b.cfg.Logger.Error("onceward: a message has committed without its old processed key; set that key, or an old consumer can run it again",
+				"scope", c.Scope, "id", text.ID(c.ID), "error", text.Note(err))
 			return
 		}
 	}

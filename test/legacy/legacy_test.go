@@ -208,3 +208,41 @@ func TestNothingRunsWithoutTheOldKeys(t *testing.T) {
 	_, err = legacy.Wrap(memstore.New(), testserver.RedisClient(t, proxy.Addr), legacy.Config{ProcessedPrefix: "message:processed:*"})
 	assert.ErrorContains(t, err, "only the text before the id")
 }
+
+// lostCommit is an inbox whose commits take effect, and return an error.
+type lostCommit struct{ *memstore.Store }
+
+func (l lostCommit) Prepare(ctx context.Context, c dedup.Claim) (dedup.Transaction, error) {
+	return testkit.Inbox{Store: l.Store, BeforeCommit: func(string) error {
+		return errors.Join(l.Complete(context.Background(), dedup.Completion{Claim: c}), errors.New("the reply was lost"))
+	}}.Prepare(ctx, c)
+}
+
+func TestACommitWhoseReplyIsLostReachesTheOldKey(t *testing.T) {
+	t.Parallel()
+	rdb := testserver.RedisClient(t, testserver.Redis(t).Addr)
+	guard := testkit.Guard(t, wrap(t, lostCommit{memstore.New()}, rdb, legacy.Config{}), middleware.Config{})
+	_, err := guard.Do(t.Context(), "a", func(context.Context) error { return nil })
+	require.Error(t, err)
+	assert.True(t, byHand(t, rdb, "a", func() { t.Error("an old consumer runs it again") }))
+}
+
+func TestASuccessReachesTheNewStoreWhileTheOldKeysHang(t *testing.T) {
+	t.Parallel()
+	for _, inInbox := range []bool{false, true} {
+		var log testkit.Log
+		proxy, memory := faultproxy.New(t, testserver.Redis(t).Addr), memstore.New()
+		var store dedup.Store = memory
+		if inInbox {
+			store = testkit.Inbox{Store: memory, BeforeCommit: func(string) error { return nil }}
+		}
+		wrapped := wrap(t, store, testserver.RedisClient(t, proxy.Addr), legacy.Config{Logger: log.Logger()})
+		guard := testkit.Guard(t, wrapped, middleware.Config{MarkTimeout: time.Second, Logger: log.Logger()})
+		_, err := guard.Do(t.Context(), "a", func(context.Context) error { proxy.Stall(); return nil })
+		require.NoError(t, err)
+		record, err := memory.Load(t.Context(), dedup.Key{Scope: "test", ID: "a"})
+		require.NoError(t, err)
+		assert.Equal(t, dedup.Done, record.State)
+		assert.Regexp(t, `level=ERROR .*id=a `, log.String())
+	}
+}
