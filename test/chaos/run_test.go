@@ -11,7 +11,7 @@ import (
 
 var (
 	seed = flag.Uint64("chaos.seed", 1, "chooses the faults and their timing")
-	long = flag.Bool("chaos.long", false, "run over 2,000,000 deliveries and 400 faults, on three nodes of each broker")
+	long = flag.Int("chaos.long", 0, "bring this many faults to each of eight set-ups, on three nodes of their broker")
 )
 
 const killerFault = "a message kills its workers"
@@ -36,22 +36,22 @@ var longRuns = []setup{
 	{broker: "jetstream", nodes: 3, store: "postgres", outbox: true, ids: 1000},
 }
 
-// longFaults is how many faults each of the long runs has.
-const longFaults = 51
-
 func TestFaults(t *testing.T) {
 	runs := shortRuns
-	if *long {
+	if *long > 0 {
 		runs = longRuns
 	}
 	for _, s := range runs {
 		t.Run(s.String(), func(t *testing.T) {
+			if *long > 0 {
+				t.Parallel()
+			}
 			w, ids, faults := newWorld(t, s), 500, slices.Clone(s.only)
-			if *long {
+			if *long > 0 {
 				kinds := slices.Sorted(maps.Keys(w.faults))
-				ids, faults = s.ids, slices.Repeat(kinds, longFaults)[:longFaults]
+				ids, faults = s.ids, slices.Repeat(kinds, *long)[:*long]
 				if !s.mixed { // It takes five session timeouts, so it comes once.
-					faults[longFaults-1] = killerFault
+					faults[*long-1] = killerFault
 				}
 			}
 			w.faults[killerFault] = w.killer
