@@ -54,6 +54,7 @@ func (p *publisher) publish(ctx context.Context, subject string, m deadletter.Me
 	for _, h := range m.Headers {
 		msg.Header.Add(h.Name, string(h.Value))
 	}
+	sent := time.Now()
 	ack, err := p.js.PublishMsg(ctx, msg)
 	refusal, refused := errors.AsType[*jetstream.APIError](err)
 	switch {
@@ -64,13 +65,13 @@ func (p *publisher) publish(ctx context.Context, subject string, m deadletter.Me
 	case ack.Duplicate:
 		return "", fmt.Errorf("%w: it took it for a duplicate: let nothing add a Nats-Msg-Id to it", errNotStored)
 	}
-	return ack.Stream + "/" + strconv.FormatUint(ack.Sequence, 10), p.checkInterest(ctx, ack.Stream, subject)
+	return ack.Stream + "/" + strconv.FormatUint(ack.Sequence, 10), p.checkInterest(ctx, ack.Stream, subject, sent)
 }
 
 // checkInterest refuses a stream with interest retention and no consumer of the
 // subject, which confirms a message and discards it. A client that may only publish
 // cannot find that out, and trusts the confirmation.
-func (p *publisher) checkInterest(ctx context.Context, name, subject string) error {
+func (p *publisher) checkInterest(ctx context.Context, name, subject string, sent time.Time) error {
 	streams, ok := p.js.(jetstream.StreamManager)
 	if at, known := p.checked.Load(name); !ok || known && time.Since(at.(time.Time)) < recheckEvery {
 		return nil
@@ -84,6 +85,9 @@ func (p *publisher) checkInterest(ctx context.Context, name, subject string) err
 	}
 	consumers, interested := stream.ListConsumers(ctx), false
 	for consumer := range consumers.Info() {
+		if consumer.TimeStamp.Sub(consumer.Created) < time.Since(sent) && !consumer.TimeStamp.IsZero() {
+			continue // It may have come too late for the message.
+		}
 		filters := append(consumer.Config.FilterSubjects, consumer.Config.FilterSubject)
 		interested = interested || len(filters) == 1 && filters[0] == "" ||
 			slices.ContainsFunc(filters, func(filter string) bool { return subjectMatches(filter, subject) })

@@ -73,7 +73,10 @@ func TestContract(t *testing.T) {
 			server, err := embedded.Redis()
 			require.NoError(t, err)
 			t.Cleanup(server.Stop)
-			check(t, testserver.RedisClient(t, server.Addr), 0)
+			// Under the race detector, its Lua can take many seconds over the largest results.
+			client := redis.NewClient(&redis.Options{Addr: server.Addr, ReadTimeout: testkit.Patience})
+			t.Cleanup(func() { _ = client.Close() })
+			check(t, client, 0)
 		},
 	} {
 		t.Run(name, func(t *testing.T) { t.Parallel(); test(t) })
