@@ -173,5 +173,7 @@ func TestAConsumerThatCameAfterTheLetterDoesNotSaveIt(t *testing.T) {
 
 	assert.ErrorContains(t, send(t.Context(), m, adapters.Failure{Scope: "s", ID: "m"}), "did not store it")
 	testkit.Until(t, "it is sent", func() bool { return send(t.Context(), m, adapters.Failure{Scope: "s", ID: "m"}) == nil })
-	assert.NotEmpty(t, r.letters())
+	stream, err := q.js.Stream(t.Context(), q.dead)
+	require.NoError(t, err)
+	assert.Positive(t, stream.CachedInfo().State.Msgs)
 }
