@@ -156,7 +156,7 @@ func (l lateConsumer) PublishMsg(ctx context.Context, m *natsgo.Msg, opts ...jet
 }
 
 func TestAConsumerThatCameAfterTheLetterDoesNotSaveIt(t *testing.T) {
-	r, q := natsRig(t)
+	_, q := natsRig(t)
 	q.replaceStream(jetstream.StreamConfig{Name: q.dead, Retention: jetstream.InterestPolicy})
 	send := nats.DeadLetterSubject(lateConsumer{q.js, sync.OnceFunc(func() {
 		_, err := q.js.CreateConsumer(t.Context(), q.dead, jetstream.ConsumerConfig{Durable: "audit"})
