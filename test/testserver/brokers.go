@@ -2,6 +2,7 @@ package testserver
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -106,6 +107,9 @@ func (s *Server) hasCoordinator(ctx context.Context) error {
 func Kfake(t testing.TB) string {
 	t.Helper()
 	s, err := embedded.Kafka()
+	if errors.Is(err, errors.ErrUnsupported) {
+		t.Skip(err)
+	}
 	require.NoError(t, err)
 	t.Cleanup(s.Stop)
 	return s.Addr

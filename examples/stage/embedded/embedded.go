@@ -8,7 +8,6 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/nats-io/nats-server/v2/server"
-	"github.com/twmb/franz-go/pkg/kfake"
 )
 
 // Server is a running server.
@@ -39,15 +38,6 @@ func Redis() (Server, error) {
 		}
 	}()
 	return Server{Addr: m.Addr(), Stop: func() { close(stop); <-stopped; m.Close() }}, nil
-}
-
-// Kafka starts kfake, a stand-in, with topics of one partition.
-func Kafka(topics ...string) (Server, error) {
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, topics...), kfake.GroupMinSessionTimeout(time.Second))
-	if err != nil {
-		return Server{}, err
-	}
-	return Server{Addr: cluster.ListenAddrs()[0], Stop: cluster.Close}, nil
 }
 
 // NATS starts the real server, with JetStream stored in dir. Port 0 is any.
