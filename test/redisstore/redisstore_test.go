@@ -88,27 +88,33 @@ func TestCommandsPerMessage(t *testing.T) {
 	client := testserver.RedisClient(t, testserver.Redis(t).Addr)
 	g := guardOn(t, client, middleware.Config{})
 	_ = do(t, g, "opens the connection", succeed, middleware.Handled)
-	for _, test := range []struct {
-		outcome middleware.Outcome
-		sets    int
-	}{{middleware.Handled, 200}, {middleware.Duplicate, 100}} {
+	// count returns the SETs for 100 ids, and whether the other commands were few. Twice a
+	// second the store also looks whether the scope has packed marks.
+	count := func(prefix string, want middleware.Outcome) (sets int, fewOthers bool) {
 		require.NoError(t, client.ConfigResetStat(t.Context()).Err())
 		start := time.Now()
-		for _, id := range numbers("", 0, 100) {
-			_ = do(t, g, id, succeed, test.outcome)
+		for _, id := range numbers(prefix, 0, 100) {
+			_ = do(t, g, id, succeed, want)
 		}
-		// Twice a second it also looks whether the scope has packed marks.
-		looks := 1 + int(2*time.Since(start).Seconds())
-		sets := 0
+		looks, others := 1+int(2*time.Since(start).Seconds()), 0
 		for _, stat := range regexp.MustCompile(`cmdstat_(\w+):calls=(\d+)`).FindAllStringSubmatch(client.Info(t.Context(), "commandstats").Val(), -1) {
 			if n, _ := strconv.Atoi(stat[2]); stat[1] == "set" {
 				sets = n
 			} else {
-				assert.LessOrEqual(t, n, looks, stat[1])
+				others = max(others, n)
 			}
 		}
-		assert.Equal(t, test.sets, sets)
+		return sets, others <= looks
 	}
+	// While such a look is overdue, as on a busy machine, claims use a script. That round is repeated.
+	round := 0
+	testkit.Until(t, "a new message takes two SETs and a duplicate one, and nothing else", func() bool {
+		round++
+		prefix := strconv.Itoa(round) + "/"
+		forNew, fewForNew := count(prefix, middleware.Handled)
+		forDuplicates, fewForDuplicates := count(prefix, middleware.Duplicate)
+		return forNew == 200 && forDuplicates == 100 && fewForNew && fewForDuplicates
+	})
 }
 
 func TestABatchTakesTwoRoundTrips(t *testing.T) {
