@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
 	"github.com/onceward/onceward/examples/stage"
@@ -28,6 +29,10 @@ func (w *world) newQueue(name string) (queue stage.Queue) {
 	}
 	require.NoError(w, err)
 	w.Cleanup(queue.Delete)
+	if w.broker == "jetstream" && *long > 0 { // A short run cannot wait for the default AckWait.
+		_, err = w.jetStream().UpdateConsumer(w.Context(), name, jetstream.ConsumerConfig{Durable: name})
+		require.NoError(w, err)
+	}
 	return queue
 }
 
@@ -37,26 +42,48 @@ func (w *world) startJetStream() {
 		w.plan.BrokerAddrs, w.faults["broker restart"] = []string{server.Addr}, server.Restart
 		return
 	}
-	nodes := testserver.NATSCluster(w)
+	nodes := testserver.NATSProcesses(w)
 	for _, node := range nodes {
 		w.plan.BrokerAddrs = append(w.plan.BrokerAddrs, node.Addr)
 	}
-	stopLeaderOf := func(stream string) func() {
+	js := w.jetStream()
+	killLeaderOf := func(stream, consumer string) func() {
 		return func() {
 			var leader int
-			w.until("the stream has a leader, and its replicas are current", patience, func() bool {
-				leader = slices.IndexFunc(nodes, func(n *testserver.NATSNode) bool { return n.Leads(stream) })
-				return leader >= 0 && !slices.ContainsFunc(nodes, func(n *testserver.NATSNode) bool { return !n.IsCurrent(stream) })
+			w.until("there is a leader, and its replicas are current", patience, func() bool {
+				cluster := w.clusterOf(js, stream, consumer)
+				leader = slices.IndexFunc(nodes, func(n *testserver.Server) bool { return n.Port() == cluster.Leader })
+				return leader >= 0 && !slices.ContainsFunc(cluster.Replicas, func(p *jetstream.PeerInfo) bool { return p.Offline || !p.Current })
 			})
-			nodes[leader].Stop()
+			nodes[leader].Kill()
 			time.Sleep(lease)
 			nodes[leader].Start()
 		}
 	}
-	w.faults["the stream's leader stops"] = stopLeaderOf(worker.Name)
+	w.faults["the stream's leader is killed"] = killLeaderOf(worker.Name, "")
+	w.faults["the consumer's leader is killed"] = killLeaderOf(worker.Name, worker.Name)
 	if w.store == "nats" {
-		w.faults["the bucket's leader stops"] = stopLeaderOf("KV_onceward")
+		w.faults["the bucket's leader is killed"] = killLeaderOf("KV_onceward", "")
 	}
+}
+
+func (w *world) jetStream() jetstream.JetStream {
+	js, err := stage.JetStream(strings.Join(w.plan.BrokerAddrs, ","))
+	require.NoError(w, err)
+	w.Cleanup(js.Conn().Close)
+	return js
+}
+
+// clusterOf describes a consumer's replicas, or without one the stream's. It is empty if they do not answer.
+func (w *world) clusterOf(js jetstream.JetStream, stream, consumer string) jetstream.ClusterInfo {
+	if consumer != "" {
+		if c, err := js.Consumer(w.Context(), stream, consumer); err == nil {
+			return *c.CachedInfo().Cluster
+		}
+	} else if s, err := js.Stream(w.Context(), stream); err == nil {
+		return *s.CachedInfo().Cluster
+	}
+	return jetstream.ClusterInfo{}
 }
 
 // kafkaAdmin does to the topic what an operator or retention would.

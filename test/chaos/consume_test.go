@@ -6,9 +6,8 @@ import (
 	"context"
 	"strings"
 
-	"github.com/onceward/onceward/test/anyclient"
-
 	"github.com/IBM/sarama"
+	natsgo "github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	segmentio "github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -18,8 +17,8 @@ import (
 	"github.com/onceward/onceward/adapters/kafka"
 	"github.com/onceward/onceward/adapters/kafkago"
 	"github.com/onceward/onceward/adapters/nats"
-	"github.com/onceward/onceward/examples/stage"
 	"github.com/onceward/onceward/middleware"
+	"github.com/onceward/onceward/test/anyclient"
 	"github.com/onceward/onceward/test/chaos/worker"
 )
 
@@ -111,8 +110,16 @@ func (p *process) consume(ctx context.Context, s service) error {
 	return p.consumeJetStream(ctx, bind(p, s, nats.Payload))
 }
 
+func connect(addrs []string, options ...natsgo.Option) (jetstream.JetStream, error) {
+	conn, err := natsgo.Connect(strings.Join(addrs, ","), options...)
+	if err != nil {
+		return nil, err
+	}
+	return jetstream.New(conn)
+}
+
 func (p *process) consumeJetStream(ctx context.Context, b binding[jetstream.Msg]) error {
-	js, err := stage.JetStream(strings.Join(p.BrokerAddrs, ","))
+	js, err := connect(p.BrokerAddrs)
 	if err != nil {
 		return err
 	}
@@ -139,7 +146,9 @@ func (p *process) consumeJetStream(ctx context.Context, b binding[jetstream.Msg]
 func (p *process) relay(ctx context.Context) error {
 	switch p.Client {
 	case "sarama":
-		producer, err := sarama.NewSyncProducer(p.BrokerAddrs, stage.KafkaConfig())
+		cfg := sarama.NewConfig()
+		cfg.Producer.Return.Successes, cfg.Producer.RequiredAcks = true, sarama.WaitForAll // Publisher needs both.
+		producer, err := sarama.NewSyncProducer(p.BrokerAddrs, cfg)
 		if err != nil {
 			return err
 		}
@@ -155,7 +164,7 @@ func (p *process) relay(ctx context.Context) error {
 	case "kafka-go":
 		return p.box.Relay(ctx, kafkago.Publisher(&segmentio.Writer{Addr: segmentio.TCP(p.BrokerAddrs...)}))
 	}
-	js, err := stage.JetStream(strings.Join(p.BrokerAddrs, ","))
+	js, err := connect(p.BrokerAddrs)
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/onceward/onceward/examples/stage"
 	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/test/chaos/worker"
 	"github.com/onceward/onceward/test/faultproxy"
@@ -65,20 +64,12 @@ func (w *world) commonFaults() map[string]func() {
 // killer publishes a message that kills each worker that runs it, and waits for its dead letter.
 func (w *world) killer() {
 	id, seen := worker.Killer+strconv.Itoa(len(w.ids)), len(w.entries())
-	w.ids = append(w.ids, id)
+	w.killers = append(w.killers, id)
+	w.killerLoose = true
 	w.send([][]byte{[]byte(id)})
-	w.until("the killer is dead-lettered", 10*time.Minute, func() bool {
-		for name, p := range w.workers {
-			select {
-			case <-p.Exited():
-				require.True(w, stage.Crashed(p), p.Wait())
-				delete(w.workers, name)
-				w.startWorker()
-			default:
-			}
-		}
-		return w.has(seen, deadLettered, id)
-	})
+	w.until("the killer is dead-lettered", 10*time.Minute, func() bool { return w.has(seen, deadLettered, id) })
+	w.restartKilled()
+	w.killerLoose = false
 }
 
 // pair is a primary and its replica, in either order.

@@ -21,7 +21,7 @@ var shortRuns = []setup{
 	{broker: "sarama", nodes: 1, store: "sentinel", only: []string{"SIGKILL", "a leader is killed", "a partition is added", "retention deletes a held record", "failover", "full Redis"}},
 	{broker: "jetstream", nodes: 1, store: "cluster", packed: true, batches: true, only: []string{"SIGSTOP", "reshard", "a replica stays away", "lost replies", killerFault}},
 	{broker: "jetstream", nodes: 3, store: "postgres", outbox: true, only: []string{
-		"the stream's leader stops", "members join and leave", "stalled store traffic", "dropped store traffic", "delayed store traffic",
+		"the stream's leader is killed", "members join and leave", "stalled store traffic", "dropped store traffic", "delayed store traffic",
 	}},
 }
 

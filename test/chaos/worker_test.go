@@ -8,12 +8,11 @@ import (
 	"database/sql"
 	"errors"
 	"net"
-	"strings"
+	"os"
 	"testing"
 	"time"
 
 	natsgo "github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/natsstore"
@@ -30,10 +29,12 @@ const (
 	lease = worker.Lease
 	// nextName is the topic, stream, group and scope of the service after the outbox.
 	nextName = worker.Name + "-next"
+	// workerVar is set in the environment when the test binary is to be a worker.
+	workerVar = "ONCEWARD_CHAOS_WORKER"
 )
 
 func TestMain(m *testing.M) {
-	if stage.WorkerName() != "" {
+	if os.Getenv(workerVar) != "" {
 		worker.Main(func(ctx context.Context, p *worker.Process) error { return (&process{Process: p}).work(ctx) })
 		return
 	}
@@ -68,15 +69,11 @@ func (p *process) open(ctx context.Context) (interface {
 		context.AfterFunc(ctx, func() { _ = p.db.Close() })
 		return sqlstore.New(ctx, p.db, sqlstore.Config{})
 	case "nats":
-		conn, err := natsgo.Connect(strings.Join(p.StoreAddrs, ","), natsgo.MaxReconnects(-1), natsgo.SetCustomDialer(throughProxies{p.Process}))
+		js, err := connect(p.StoreAddrs, natsgo.SetCustomDialer(throughProxies{p.Process}))
 		if err != nil {
 			return nil, err
 		}
-		context.AfterFunc(ctx, conn.Close)
-		js, err := jetstream.New(conn)
-		if err != nil {
-			return nil, err
-		}
+		context.AfterFunc(ctx, js.Conn().Close)
 		return natsstore.New(ctx, js, natsstore.Config{})
 	}
 	client, replicas := p.Redis()

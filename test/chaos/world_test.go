@@ -5,22 +5,17 @@ package chaos
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"fmt"
 	"hash/crc32"
-	"maps"
 	"math"
 	"math/rand/v2"
-	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/onceward/onceward/dedup/sqlstore"
@@ -74,7 +69,9 @@ type world struct {
 	oldWorker      string // the program, in a mixed fleet
 	workers        map[string]*proc.Process
 	workersStarted int
+	killerLoose    bool // a message that kills its workers is not yet dead-lettered
 	ids            []string
+	killers        []string // These have no copies, since each copy would start the kills again.
 	log            []string // of the faults
 }
 
@@ -82,7 +79,7 @@ func newWorld(t *testing.T, s setup) *world {
 	w := &world{
 		T: t, setup: s, workers: map[string]*proc.Process{},
 		plan: worker.Plan{
-			Dir: t.TempDir(), Client: s.broker, Store: s.store, Proxies: map[string]string{},
+			Dir: t.ArtifactDir(), Client: s.broker, Store: s.store, Proxies: map[string]string{},
 			Packed: s.packed, Batches: s.batches, Outbox: s.outbox, Flaw: s.flaw,
 		},
 		random: rand.New(rand.NewPCG(*seed, uint64(crc32.ChecksumIEEE([]byte(s.String()))))),
@@ -112,7 +109,11 @@ func newWorld(t *testing.T, s setup) *world {
 func (w *world) until(what string, limit time.Duration, reached func() bool) {
 	w.Helper()
 	for start := time.Now(); !reached(); time.Sleep(50 * time.Millisecond) {
-		require.Less(w, time.Since(start), limit, "gave up waiting until %s (seed %d, faults %q)", what, *seed, w.log)
+		w.restartKilled()
+		if time.Since(start) > limit {
+			w.dumpWorkers()
+			w.Fatalf("gave up waiting until %s (seed %d, faults %q)", what, *seed, w.log)
+		}
 	}
 }
 
@@ -148,35 +149,6 @@ func (w *world) startStore() {
 	}
 }
 
-func (w *world) startWorker() {
-	w.workersStarted++
-	w.plan.Worker = fmt.Sprint("w", w.workersStarted)
-	encoded, err := json.Marshal(w.plan)
-	require.NoError(w, err)
-	var p *proc.Process
-	if w.mixed && w.workersStarted%2 == 0 {
-		p, err = proc.Start(exec.Command(w.oldWorker, string(encoded)))
-	} else {
-		p, err = stage.Start(w.plan.Worker, string(encoded))
-	}
-	require.NoError(w, err)
-	w.Cleanup(p.Kill)
-	w.workers[w.plan.Worker] = p
-}
-
-// replaceWorkers is a deploy.
-func (w *world) replaceWorkers() {
-	for name, p := range maps.Clone(w.workers) {
-		w.stopWorker(name, p)
-		w.startWorker()
-	}
-}
-
-func (w *world) someWorker() (string, *proc.Process) {
-	name := slices.Sorted(maps.Keys(w.workers))[w.random.IntN(len(w.workers))]
-	return name, w.workers[name]
-}
-
 // publish sends n new ids in 2n messages: each once, and copies of random ones.
 func (w *world) publish(n int) {
 	var payloads [][]byte
@@ -190,11 +162,17 @@ func (w *world) publish(n int) {
 }
 
 func (w *world) send(payloads [][]byte) {
-	w.until("the broker takes them", patience, func() bool {
+	for start := time.Now(); ; time.Sleep(50 * time.Millisecond) { // until is for the test's own goroutine.
 		ctx, cancel := context.WithTimeout(w.Context(), 20*time.Second)
-		defer cancel()
-		return w.queues[0].Publish(ctx, payloads) == nil
-	})
+		err := w.queues[0].Publish(ctx, payloads)
+		cancel()
+		if err == nil || w.Context().Err() != nil {
+			return
+		} else if time.Since(start) > patience {
+			w.Errorf("the broker does not take messages: %v", err)
+			return
+		}
+	}
 }
 
 // has reports whether the ledger has such an entry, after its first few.
@@ -223,7 +201,7 @@ func (w *world) injectFault(fault string, ids int) {
 	})
 	w.until("the workers are at work", patience, func() bool { return stage.Count(w.entries()[seen:], succeeded).Runs >= ids/20 })
 	w.log = append(w.log, fmt.Sprintf("%s at entry %d", fault, len(w.entries())))
-	if fault == killerFault { // It adds an id.
+	if fault == killerFault { // It reads the ids.
 		trickle.Wait()
 	}
 	w.faults[fault]()
@@ -267,7 +245,7 @@ func (w *world) finish() verdict {
 	if w.outbox {
 		rows.reported = w.rowsOf("reported")
 	}
-	return check(w.ids, w.entries(), rows)
+	return check(slices.Concat(w.ids, w.killers), w.entries(), rows)
 }
 
 func (w *world) rowsOf(table string) map[string]int {
@@ -282,20 +260,6 @@ func (w *world) rowsOf(table string) map[string]int {
 	}
 	require.NoError(w, rows.Err())
 	return counts
-}
-
-// stopWorker stops a worker in good order. A data race in it shows in its exit code.
-func (w *world) stopWorker(name string, p *proc.Process) {
-	_ = syscall.Kill(p.Pid(), syscall.SIGTERM)
-	select {
-	case <-p.Exited():
-	case <-time.After(patience):
-		w.Fatalf("%s does not stop (seed %d, faults %q)", name, *seed, w.log)
-	}
-	if err := p.Wait(); err != nil {
-		assert.ErrorContains(w, err, "terminated", "only one that was still starting may fail")
-	}
-	delete(w.workers, name)
 }
 
 func (w *world) explain(v verdict) {

@@ -30,11 +30,11 @@ func java(t testing.TB, classPath string) func(args ...string) *exec.Cmd {
 // and may refer to the server's addresses as {broker} and {controller}.
 func Kafka(t testing.TB, properties ...string) *Server {
 	t.Helper()
-	return kafkaNodes(t, 1, properties)[0]
+	return kafkaNodes(t, 1, append([]string{quickTimeouts}, properties...))[0]
 }
 
 // KafkaCluster is Kafka with three brokers, each of which is a controller too. A write that
-// waits for all replicas needs two of them.
+// waits for all replicas needs two of them. It keeps Kafka's default timeouts.
 func KafkaCluster(t testing.TB) []*Server {
 	t.Helper()
 	return kafkaNodes(t, 3, []string{"offsets.topic.replication.factor=3", "min.insync.replicas=2"})
@@ -83,12 +83,13 @@ offsets.topic.num.partitions=1
 transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=1
-group.initial.rebalance.delay.ms=0
-group.min.session.timeout.ms=1000
-broker.session.timeout.ms=4000
-broker.heartbeat.interval.ms=500
 log.cleaner.dedupe.buffer.size=2097152
 `
+
+const quickTimeouts = `group.initial.rebalance.delay.ms=0
+group.min.session.timeout.ms=1000
+broker.session.timeout.ms=4000
+broker.heartbeat.interval.ms=500`
 
 func (s *Server) hasCoordinator(ctx context.Context) error {
 	if err := s.listens(ctx); err != nil {

@@ -93,7 +93,6 @@ func (silent) Printf(context.Context, string, ...any) {}
 // Main calls work, with the Plan in the first argument, until SIGTERM.
 func Main(work func(context.Context, *Process) error) {
 	SilenceRedis()
-	slog.SetDefault(slog.New(slog.DiscardHandler))
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 	p := &Process{}
@@ -106,7 +105,7 @@ func Main(work func(context.Context, *Process) error) {
 	}
 	// It may start during a fault, as a real one may.
 	for err = work(ctx, p); err != nil && ctx.Err() == nil; err = work(ctx, p) {
-		fmt.Fprintln(os.Stderr, p.Worker, "starts again after:", err)
+		slog.Error("the worker starts again", "error", err)
 		time.Sleep(time.Second)
 	}
 }

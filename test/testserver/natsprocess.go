@@ -1,0 +1,56 @@
+package testserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// NATSProcesses is NATSCluster with each server in a process of its own, so that a test can
+// kill it. A server's name is its Port.
+func NATSProcesses(t testing.TB) (nodes []*Server) {
+	t.Helper()
+	program := Build(t, "github.com/nats-io/nats-server/v2")
+	routes := []string{"nats://" + FreeAddr(t), "nats://" + FreeAddr(t), "nats://" + FreeAddr(t)}
+	for _, route := range routes {
+		s := newServer(t)
+		s.command = func() *exec.Cmd {
+			return exec.Command(program, "--addr", "127.0.0.1", "--port", s.Port(), "--name", s.Port(), "--jetstream", "--store_dir", s.path("data"),
+				"--cluster_name", "test", "--cluster", route, "--routes", strings.Join(routes, ","))
+		}
+		s.ready = s.listens
+		s.Start()
+		nodes = append(nodes, s)
+	}
+	first := nodes[0]
+	first.ready = func(ctx context.Context) error { return placesStream(ctx, first.Addr, len(nodes)) }
+	first.awaitReady()
+	first.ready = first.listens
+	return nodes
+}
+
+// placesStream fails until the cluster has a leader that knows so many servers.
+func placesStream(ctx context.Context, addr string, replicas int) error {
+	conn, err := nats.Connect(addr)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	js, err := jetstream.New(conn)
+	if err != nil {
+		return err
+	}
+	if _, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "ready", Replicas: replicas}); err != nil {
+		return fmt.Errorf("placing a stream: %w", err)
+	}
+	if err := js.DeleteStream(ctx, "ready"); !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return err
+	}
+	return nil
+}
