@@ -26,14 +26,14 @@ var shortRuns = []setup{
 }
 
 var longRuns = []setup{
-	{broker: "sarama", nodes: 3, store: "sentinel", mixed: true, ids: 3200},
-	{broker: "sarama", nodes: 3, store: "postgres", batches: true, outbox: true, ids: 1000},
+	{broker: "sarama", nodes: 3, store: "sentinel", mixed: true, ids: 3000},
+	{broker: "sarama", nodes: 3, store: "postgres", batches: true, outbox: true, ids: 600},
 	{broker: "franz-go", nodes: 3, store: "cluster", packed: true, ids: 3200},
-	{broker: "kafka-go", nodes: 3, store: "sentinel", batches: true, ids: 3200},
-	{broker: "jetstream", nodes: 3, store: "cluster", packed: true, batches: true, ids: 3200},
-	{broker: "jetstream", nodes: 3, store: "sentinel", ids: 3200},
-	{broker: "jetstream", nodes: 3, store: "nats", ids: 2000},
-	{broker: "jetstream", nodes: 3, store: "postgres", outbox: true, ids: 1000},
+	{broker: "kafka-go", nodes: 3, store: "sentinel", batches: true, ids: 4000},
+	{broker: "jetstream", nodes: 3, store: "cluster", packed: true, batches: true, ids: 4400},
+	{broker: "jetstream", nodes: 3, store: "sentinel", ids: 3000},
+	{broker: "jetstream", nodes: 3, store: "nats", ids: 1000},
+	{broker: "jetstream", nodes: 3, store: "postgres", outbox: true, ids: 600},
 }
 
 func TestFaults(t *testing.T) {

@@ -72,6 +72,7 @@ type world struct {
 	killerLoose    bool // a message that kills its workers is not yet dead-lettered
 	ids            []string
 	killers        []string // These have no copies, since each copy would start the kills again.
+	tally          struct{ entries, successes int }
 	log            []string // of the faults
 }
 
@@ -186,10 +187,26 @@ func (w *world) entries() []stage.Entry {
 	return entries
 }
 
+// successes counts the runs that have had their effect.
+func (w *world) successes() int {
+	entries := w.entries()
+	for _, e := range entries[w.tally.entries:] {
+		if e.Kind == succeeded || e.Kind == outlived {
+			w.tally.successes++
+		}
+	}
+	w.tally.entries = len(entries)
+	return w.tally.successes
+}
+
 // injectFault brings a fault once the workers are at work. Half of the ids come before
 // it, and the rest during its first two seconds.
 func (w *world) injectFault(fault string, ids int) {
-	seen := len(w.entries())
+	for behind := len(w.ids) - w.successes(); behind > 3*ids; behind = len(w.ids) - w.successes() {
+		// Otherwise a slow machine would have all its faults early, and then drain in peace.
+		w.until("the workers catch up", patience, func() bool { return len(w.ids)-w.successes() < behind })
+	}
+	before := w.successes()
 	w.publish(ids / 2)
 	var trickle sync.WaitGroup
 	defer trickle.Wait()
@@ -199,7 +216,7 @@ func (w *world) injectFault(fault string, ids int) {
 			time.Sleep(40 * time.Millisecond)
 		}
 	})
-	w.until("the workers are at work", patience, func() bool { return stage.Count(w.entries()[seen:], succeeded).Runs >= ids/20 })
+	w.until("the workers are at work", patience, func() bool { return w.successes()-before >= ids/20 })
 	w.log = append(w.log, fmt.Sprintf("%s at entry %d", fault, len(w.entries())))
 	if fault == killerFault { // It reads the ids.
 		trickle.Wait()
