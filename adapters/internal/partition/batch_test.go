@@ -160,3 +160,24 @@ func TestBadBatchSettingsAreRefused(t *testing.T) {
 		}
 	})
 }
+
+func TestDuplicatesPassAnOpenBreakerWithoutAPause(t *testing.T) {
+	simulate(t, func(r *rig) {
+		const records = 200
+		other := testkit.Guard(r, r.store, middleware.Config{})
+		markDone := func(m int) {
+			_, err := other.Do(r.Context(), strconv.Itoa(m), func(context.Context) error { return nil })
+			require.NoError(r, err)
+		}
+		for m := 2; m < records; m++ {
+			markDone(m)
+		}
+		r.consumeBatches(records, config{BatchSize: 8, BreakAfter: 2}, func(context.Context, []int64) error { return errBoom })
+		for failing := range 2 { // Each succeeds elsewhere, and the second has opened the breaker by then.
+			time.Sleep(10 * time.Second)
+			require.EqualValues(r, failing, r.committed.Load())
+			markDone(failing)
+		}
+		assert.Equal(r, records, r.stopAfter(7*time.Second), "the next probe comes within 5 s")
+	})
+}

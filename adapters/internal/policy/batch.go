@@ -238,6 +238,9 @@ func (t *BatchTry[M]) Finish() []Step {
 	from := 0
 	if t.first != nil {
 		t.steps[0], from = t.first.Finish(), 1
+		for i := from; i < len(t.jobs) && t.steps[0].Settled(); i++ {
+			t.steps[i], t.quiet[i] = again, true // The probe has got through, so the rest need no pause.
+		}
 	} else {
 		t.batch.Close()
 	}
