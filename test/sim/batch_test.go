@@ -48,10 +48,15 @@ func (in *instance) handleBatch(ctx context.Context, records []*record) error {
 
 	var wg sync.WaitGroup
 	for i, r := range records {
-		wg.Go(func() {
+		do := func() {
 			defer func() { _ = recover() }() // Its error stays errAborted.
 			runs[i].err = work[i].do(r)
-		})
+		}
+		if r.kind == quick && !in.suffers(downstreamAway) { // It is not worth a goroutine.
+			do()
+		} else {
+			wg.Go(do)
+		}
 	}
 	wg.Wait()
 

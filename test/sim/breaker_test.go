@@ -23,7 +23,7 @@ func (in *instance) observe(e adapters.Event) {
 
 // breakerSpares reports whether the instance's breaker is surely open when the run that has just
 // ended is judged. A success at the same instant may close it first.
-func (c *checker) breakerSpares(e event) bool {
+func (c *checker) breakerSpares(e *event) bool {
 	if !c.breakerOpen[e.instance] || e.record.partition == tickPartition {
 		return false
 	}

@@ -18,9 +18,9 @@ const suspectAfter = 2
 type checker struct {
 	*scenario
 	events       []event
-	breakerOpen  map[string]bool // by instance
-	index        int             // of the event in hand
-	states       map[*message]*messageState
+	breakerOpen  map[string]bool        // by instance
+	index        int                    // of the event in hand
+	unsettled    map[sequence][]*record // from the first that is not settled
 	running      []*activeRun
 	pausedUntil  map[string]time.Duration // by instance
 	deadLettered map[*record]bool
@@ -29,9 +29,9 @@ type checker struct {
 
 // messageState is what the ledger has said of a message so far.
 type messageState struct {
-	claims  map[string]*claim // the latest of each owner
-	granted map[string]*claim // the latest that each instance was told it has
-	current *claim            // the one in the store, if any
+	claims  []*claim // in the order in which they were stored
+	grants  []*claim // in the order in which their instances were told
+	current *claim   // the one in the store, if any
 
 	mayHaveEffect bool   // some run has had its effect, or may have
 	success       *claim // the latest under which the handler returned nil
@@ -45,6 +45,25 @@ type messageState struct {
 	notBefore time.Duration // the end of the backoff
 }
 
+// claimOf returns the owner's latest claim, or nil.
+func (m *messageState) claimOf(owner string) *claim {
+	return latest(m.claims, func(c *claim) bool { return c.owner == owner })
+}
+
+// grantedTo returns the latest claim that the instance was told it has, or nil.
+func (m *messageState) grantedTo(instance string) *claim {
+	return latest(m.grants, func(c *claim) bool { return c != nil && c.instance == instance })
+}
+
+func latest(claims []*claim, matches func(*claim) bool) *claim {
+	for _, c := range slices.Backward(claims) {
+		if matches(c) {
+			return c
+		}
+	}
+	return nil
+}
+
 // blame is the most that may be held against a message.
 type blame struct {
 	failures  int
@@ -53,44 +72,51 @@ type blame struct {
 
 // claim is one owner's hold on a message in the store.
 type claim struct {
-	instance       string
-	afterMark      bool  // the message was marked when the claim began
-	storedFailures int   // the record's count when the claim began
-	blame          blame // the message's when the claim began, and that of its own run
-	suspect        bool
-	confirmed      bool // a second Claim has charged the suspect in advance
-	hindered       bool // its holder crashed or was paused, or its calls met a fault
-	ranOut         bool
-	deadLettered   bool
-	run            *run // once that has ended
-	runEnded       time.Duration
+	instance, owner string
+	afterMark       bool  // the message was marked when the claim began
+	storedFailures  int   // the record's count when the claim began
+	blame           blame // the message's when the claim began, and that of its own run
+	suspect         bool
+	confirmed       bool // a second Claim has charged the suspect in advance
+	hindered        bool // its holder crashed or was paused, or its calls met a fault
+	ranOut          bool
+	deadLettered    bool
+	run             *run // once that has ended
+	runEnded        time.Duration
 }
 
 // activeRun is a handler that has started and not ended.
 type activeRun struct {
-	event
+	*event
 	claim *claim
 }
 
 func check(s *scenario, events []event) []violation {
 	c := &checker{
-		scenario: s, events: events, breakerOpen: map[string]bool{}, states: map[*message]*messageState{},
+		scenario: s, events: events, breakerOpen: map[string]bool{}, unsettled: map[sequence][]*record{},
 		pausedUntil: map[string]time.Duration{}, deadLettered: map[*record]bool{},
 	}
-	for _, r := range slices.Concat(s.records, s.ticks) {
-		c.states[r.message] = &messageState{claims: map[string]*claim{}, granted: map[string]*claim{}}
+	for _, r := range s.records {
+		if seq, ordered := c.sequenceOf(r); ordered && r.exists() {
+			c.unsettled[seq] = append(c.unsettled[seq], r)
+		}
 	}
-	for i, e := range events {
+	for i := range events {
+		e := &events[i]
 		c.index = i
 		if e.message == nil && (e.what == stored || e.what == granted || e.what == disturbed) {
 			continue // A record of the library's own, such as the mark of a suspect's dead letter.
 		}
-		c.replay(e, c.states[e.message])
+		c.replay(e)
 	}
 	return c.violations
 }
 
-func (c *checker) replay(e event, m *messageState) {
+func (c *checker) replay(e *event) {
+	var m *messageState
+	if e.message != nil {
+		m = &e.message.state
+	}
 	switch e.what {
 	case paused:
 		c.pausedUntil[e.instance] = e.until
@@ -105,11 +131,11 @@ func (c *checker) replay(e event, m *messageState) {
 	case recorded:
 		c.checkHistory(e, m)
 	case disturbed:
-		if held := m.claims[e.owner]; held != nil {
+		if held := m.claimOf(e.owner); held != nil {
 			held.hindered = true
 		}
 	case granted:
-		m.granted[e.instance] = m.claims[e.owner]
+		m.grants = append(m.grants, m.claimOf(e.owner))
 	case stored:
 		c.recordChanged(e, m)
 		c.checkStoredCount(e, m)
@@ -125,7 +151,7 @@ func (c *checker) replay(e event, m *messageState) {
 		c.checkDeadLetterDeserved(e, m)
 	case deadLettered:
 		c.deadLettered[e.record] = true
-		if held := m.granted[e.instance]; held != nil {
+		if held := m.grantedTo(e.instance); held != nil {
 			held.deadLettered = true
 		}
 	case acknowledged:
@@ -134,9 +160,9 @@ func (c *checker) replay(e event, m *messageState) {
 }
 
 func (c *checker) hinder(instance string) {
-	for _, m := range c.states {
-		if m.current != nil && m.current.instance == instance {
-			m.current.hindered = true
+	for _, r := range slices.Concat(c.records, c.ticks) {
+		if held := r.state.current; held != nil && held.instance == instance {
+			held.hindered = true
 		}
 	}
 }
@@ -144,13 +170,13 @@ func (c *checker) hinder(instance string) {
 func (c *checker) abandonRuns(instance string) {
 	for _, r := range c.running {
 		if r.instance == instance {
-			c.states[r.message].mayHaveEffect = true
+			r.message.state.mayHaveEffect = true
 		}
 	}
 	c.running = slices.DeleteFunc(c.running, func(r *activeRun) bool { return r.instance == instance })
 }
 
-func (c *checker) recordChanged(e event, m *messageState) {
+func (c *checker) recordChanged(e *event, m *messageState) {
 	held := m.current
 	switch {
 	case e.after.State == dedup.Running && e.before.State == dedup.Running && e.before.Owner == e.owner:
@@ -166,10 +192,10 @@ func (c *checker) recordChanged(e event, m *messageState) {
 			}
 		}
 		m.current = &claim{
-			instance: e.instance, afterMark: m.marked, storedFailures: e.after.History.Failures,
+			instance: e.instance, owner: e.owner, afterMark: m.marked, storedFailures: e.after.History.Failures,
 			blame: m.blame, suspect: m.takeovers >= suspectAfter, hindered: c.isPaused(e.instance, e.at),
 		}
-		m.claims[e.owner] = m.current
+		m.claims = append(m.claims, m.current)
 	case e.after.State == dedup.Released && held != nil:
 		m.current = nil
 		m.released(held, e.after.History)
@@ -195,8 +221,8 @@ func (m *messageState) released(held *claim, history dedup.History) {
 	}
 }
 
-func (c *checker) runStarted(e event, m *messageState) {
-	held := m.granted[e.instance]
+func (c *checker) runStarted(e *event, m *messageState) {
+	held := m.grantedTo(e.instance)
 	if held == nil {
 		c.fail(rulePromise2, e, "it runs without a claim")
 		held = &claim{}
@@ -211,7 +237,7 @@ func (c *checker) runStarted(e event, m *messageState) {
 	c.running = append(c.running, &activeRun{event: e, claim: held})
 }
 
-func (c *checker) runEnded(e event, m *messageState) {
+func (c *checker) runEnded(e *event, m *messageState) {
 	i := slices.IndexFunc(c.running, func(r *activeRun) bool { return r.run == e.run })
 	start, held, err := c.running[i].at, c.running[i].claim, e.run.err
 	c.running = slices.Delete(c.running, i, i+1)
@@ -250,12 +276,12 @@ func (c *checker) isPaused(instance string, at time.Duration) bool {
 
 // isSettled reports whether the record may be acknowledged.
 func (c *checker) isSettled(r *record) bool {
-	m := c.states[r.message]
+	m := &r.state
 	return c.deadLettered[r] || m.effects > 0 || m.success != nil && !c.inbox
 }
 
 // fail reports the first violation of each rule by each message.
-func (c *checker) fail(broken rule, e event, format string, args ...any) {
+func (c *checker) fail(broken rule, e *event, format string, args ...any) {
 	if !slices.ContainsFunc(c.violations, func(v violation) bool { return v.rule == broken && v.message == e.message }) {
 		c.violations = append(c.violations, violation{rule: broken, message: e.message, at: c.index, text: fmt.Sprintf(format, args...)})
 	}

@@ -26,7 +26,7 @@ type claimDefect struct {
 }
 
 func breakStore(defect claimDefect) defects {
-	return defects{store: func(memory *memstore.Store) dedup.Store { return brokenStore{memory, memory, defect} }}
+	return defects{store: func(s dedup.Store, memory *memstore.Store) dedup.Store { return brokenStore{s, memory, defect} }}
 }
 
 func (b brokenStore) Claim(ctx context.Context, c dedup.Claim) (dedup.Answer, error) {
@@ -103,7 +103,7 @@ func TestCheckerCatchesDefects(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			for seed := uint64(1); seed <= defaultSeeds; seed++ {
-				s := newScenario(seed)
+				s := newScenario(seed, 0)
 				s.defects = test.defects
 				if slices.ContainsFunc(simulate(t, s).violations, func(v violation) bool {
 					return v.rule == test.broken && strings.Contains(v.text, test.says)

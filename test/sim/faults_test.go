@@ -85,9 +85,12 @@ func (w *world) inject(f plannedFault) {
 
 // suffers reports whether the instance is under a condition now.
 func (in *instance) suffers(condition fault) bool {
-	now := in.world.now()
-	for _, f := range in.world.faults {
-		if f.fault == condition && f.start <= now && now < f.end && (f.everywhere || f.machine == in.machine) {
+	return in.suffersAt(in.world.now(), condition)
+}
+
+func (in *instance) suffersAt(now time.Duration, condition fault) bool {
+	for i := range in.world.faults {
+		if f := &in.world.faults[i]; f.start <= now && now < f.end && f.fault == condition && (f.everywhere || f.machine == in.machine) {
 			return true
 		}
 	}

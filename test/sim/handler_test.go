@@ -56,10 +56,7 @@ func (in *instance) begin(ctx context.Context, r *record, this *run) *handling {
 	if tx, ok := ctx.Value(transactionKey{}).(*transaction); ok {
 		tx.write(r.id, this)
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.runs[r.id]++
-	return &handling{instance: in, ctx: ctx, earlierRuns: w.runs[r.id] - 1}
+	return &handling{instance: in, ctx: ctx, earlierRuns: int(r.runs.Add(1)) - 1}
 }
 
 func (in *instance) end(ctx context.Context, r *record, this *run) {

@@ -12,7 +12,7 @@ import (
 )
 
 // inbox is a link whose store has transactions, as a SQL database does.
-type inbox struct{ link }
+type inbox struct{ batchLink }
 
 func (i inbox) Prepare(context.Context, dedup.Claim) (dedup.Transaction, error) {
 	return &transaction{link: i.link}, nil

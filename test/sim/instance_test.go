@@ -72,7 +72,9 @@ func (in *instance) main() {
 	defer in.world.ledger.end(in, exited)
 	var store dedup.Store = link{in}
 	if in.world.inbox {
-		store = inbox{link{in}}
+		store = inbox{batchLink{link{in}}}
+	} else if in.world.batchCalls {
+		store = batchLink{link{in}}
 	}
 	var err error
 	in.guard, err = middleware.New(store, middleware.Config{

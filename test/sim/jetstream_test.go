@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,8 +14,9 @@ import (
 )
 
 const (
-	ackWait     = lease * 2 / 3
-	fetchExpiry = 5 * time.Second
+	ackWait       = lease * 2 / 3
+	fetchExpiry   = 5 * time.Second
+	maxAckPending = 1000 // the server's default
 )
 
 // stream is a fake JetStream stream and its pull consumer.
@@ -22,8 +24,9 @@ type stream struct {
 	world    *world
 	byOffset map[uint64]*entry
 
-	mu      sync.Mutex // guards changed, and the fields of the entries
-	entries []*entry
+	mu      sync.Mutex // guards the fields below, and those of the entries
+	unsent  []*entry
+	pending []*entry      // delivered, and not acknowledged when take last looked
 	changed chan struct{} // closed and replaced when an entry comes due earlier
 }
 
@@ -39,7 +42,7 @@ func newStream(w *world) *stream {
 	s := &stream{world: w, byOffset: map[uint64]*entry{}, changed: make(chan struct{})}
 	for _, r := range w.records {
 		e := &entry{record: r, due: r.published}
-		s.entries = append(s.entries, e)
+		s.unsent = append(s.unsent, e)
 		s.byOffset[uint64(r.offset)] = e
 	}
 	return s
@@ -79,10 +82,8 @@ func (s *stream) paused(*instance) {}
 func (s *stream) rebalance() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, e := range s.entries {
-		if e.deliveries > 0 {
-			s.schedule(e, 0)
-		}
+	for _, e := range s.pending {
+		s.schedule(e, 0)
 	}
 }
 
@@ -99,7 +100,7 @@ func (s *stream) schedule(e *entry, delay time.Duration) {
 func (s *stream) unsettled() (left []*record) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, e := range s.entries {
+	for _, e := range slices.Concat(s.pending, s.unsent) {
 		if !e.acked {
 			left = append(left, e.record)
 		}
@@ -128,7 +129,9 @@ func (c *consumer) Fetch(n int, _ ...jetstream.FetchOpt) (jetstream.MessageBatch
 		defer close(messages)
 		c.instance.awaitResume()
 		taken := c.await(n)
-		time.Sleep(c.stream.world.between(100*time.Microsecond, 3*time.Millisecond))
+		if w := c.stream.world; w.takesTime() || len(taken) == 0 {
+			time.Sleep(w.between(100*time.Microsecond, 3*time.Millisecond))
+		}
 		c.instance.awaitResume() // AckWait runs while they sit in the client's buffer.
 		for _, m := range taken {
 			c.instance.receive(m.entry.record)
@@ -160,17 +163,30 @@ func (c *consumer) take(n int, expiry time.Duration) (taken []*streamMsg, next t
 	s := c.stream
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	next = expiry
-	for _, e := range s.entries {
-		if e.acked = e.acked || e.due <= s.world.now() && !e.exists(); e.acked {
-			continue
-		}
-		if e.due <= s.world.now() && len(taken) < n {
+	now, next := s.world.now(), expiry
+	offer := func(e *entry) (sent bool) {
+		if sent = e.due <= now && len(taken) < n; sent {
 			e.deliveries++
 			s.schedule(e, ackWait)
 			taken = append(taken, &streamMsg{consumer: c, entry: e, delivery: e.deliveries})
 		}
 		next = min(next, e.due)
+		return sent
+	}
+	s.pending = slices.DeleteFunc(s.pending, func(e *entry) bool { return e.acked })
+	for _, e := range s.pending {
+		offer(e)
+	}
+	for ; len(s.unsent) > 0; s.unsent = s.unsent[1:] {
+		if e := s.unsent[0]; e.due <= now && !e.exists() {
+			continue
+		} else if len(s.pending) >= maxAckPending {
+			next = min(next, now+100*time.Millisecond)
+			break
+		} else if !offer(e) {
+			break
+		}
+		s.pending = append(s.pending, s.unsent[0])
 	}
 	return taken, next, s.changed
 }

@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 
 	"github.com/IBM/sarama"
@@ -63,8 +64,13 @@ func (a *assignment) feed() {
 	fetching, stop := context.WithCancel(a.session)
 	defer stop()
 	defer context.AfterFunc(a.owned, stop)()
-	for _, r := range a.partition.log {
-		if r.offset >= a.initial && !a.deliver(fetching, r) {
+	log := a.partition.from(a.initial)
+	if a.group.world.defects.deliverBackwards {
+		log = slices.Clone(log)
+		slices.Reverse(log)
+	}
+	for _, r := range log {
+		if !a.deliver(fetching, r) {
 			break
 		}
 	}
@@ -135,8 +141,10 @@ func (a *assignment) MarkMessage(m *sarama.ConsumerMessage, metadata string) {
 func (a *assignment) MarkOffset(_ string, _ int32, offset int64, _ string) {
 	a.group.mu.Lock()
 	defer a.group.mu.Unlock()
-	for _, r := range a.partition.log {
-		if a.marked <= r.offset && r.offset < offset && r.exists() {
+	for _, r := range a.partition.from(a.marked) {
+		if r.offset >= offset {
+			break
+		} else if r.exists() {
 			a.member.log(event{what: acknowledged, message: r.message, record: r})
 		}
 	}

@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"slices"
+	"sort"
 	"sync"
 	"time"
 
@@ -38,6 +39,11 @@ type partition struct {
 	current   *assignment // who has it; only its commits are accepted
 }
 
+// from returns the log from an offset on.
+func (p *partition) from(offset int64) []*record {
+	return p.log[sort.Search(len(p.log), func(i int) bool { return p.log[i].offset >= offset }):]
+}
+
 // member is an instance in the group.
 type member struct {
 	*instance
@@ -54,9 +60,6 @@ func newGroup(w *world) *group {
 		g.partitions[r.partition].log = append(g.partitions[r.partition].log, r)
 	}
 	for _, p := range g.partitions {
-		if w.defects.deliverBackwards {
-			slices.Reverse(p.log)
-		}
 		go g.coordinate(p)
 	}
 	return g
@@ -64,10 +67,7 @@ func newGroup(w *world) *group {
 
 func (g *group) consume(in *instance) error {
 	w := g.world
-	recordOf := func(m *sarama.ConsumerMessage) *record {
-		log := g.partitions[m.Partition].log
-		return log[slices.IndexFunc(log, func(r *record) bool { return r.offset == m.Offset })]
-	}
+	recordOf := func(m *sarama.ConsumerMessage) *record { return g.partitions[m.Partition].from(m.Offset)[0] }
 	cfg := kafka.Config{
 		ID: kafka.Header("id"), Concurrency: w.concurrency, MaxPending: w.maxPending, MaxAttempts: w.maxAttempts,
 		MinBackoff: minBackoff, MaxBackoff: maxBackoff, Grace: grace, Logger: silent, BreakAfter: w.breakAfter, Observer: in.observe,
@@ -180,10 +180,8 @@ func (g *group) assign(p *partition) *assignment {
 func (g *group) unsettled() (left []*record) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for _, r := range g.world.records {
-		if r.offset >= g.partitions[r.partition].committed {
-			left = append(left, r)
-		}
+	for _, p := range g.partitions {
+		left = append(left, p.from(p.committed)...)
 	}
 	return left
 }

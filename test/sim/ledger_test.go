@@ -45,13 +45,16 @@ type event struct {
 	record   *record
 	run      *run
 
-	op            string // the store's method
-	owner         string
-	before, after dedup.Record
-	fault         fault
-	outcome       schedule.Outcome
-	until         time.Duration // the end of a pause
+	op    string // the store's method
+	owner string
+	*change
+	fault   fault
+	outcome schedule.Outcome
+	until   time.Duration // the end of a pause
 }
+
+// change is what a call did to a record.
+type change struct{ before, after dedup.Record }
 
 // ledger holds all events, in the order in which they happened.
 type ledger struct {
@@ -68,10 +71,15 @@ func (l *ledger) atomically(in *instance, act func() []event) bool {
 		return false
 	}
 	for _, e := range act() {
-		e.at, e.instance = in.world.now(), in.name
-		l.events = append(l.events, e)
+		l.add(in, e)
 	}
 	return true
+}
+
+// add needs l.mu.
+func (l *ledger) add(in *instance, e event) {
+	e.at, e.instance = in.world.now(), in.name
+	l.events = append(l.events, e)
 }
 
 // end writes the instance's last event and cuts it off.
@@ -85,5 +93,12 @@ func (l *ledger) end(in *instance, how happening) bool {
 
 // log writes one event. It reports false if the instance is gone.
 func (in *instance) log(e event) bool {
-	return in.world.ledger.atomically(in, func() []event { return []event{e} })
+	l := &in.world.ledger
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	alive := in.alive.Err() == nil
+	if alive {
+		l.add(in, e)
+	}
+	return alive
 }

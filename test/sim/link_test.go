@@ -22,10 +22,14 @@ func (l link) Claim(ctx context.Context, c dedup.Claim) (dedup.Answer, error) {
 	if err != nil {
 		return dedup.Answer{}, err
 	}
+	l.noteAnswer(c, answer)
+	return answer, nil
+}
+
+func (l link) noteAnswer(c dedup.Claim, answer dedup.Answer) {
 	if answer.Verdict == dedup.Acquired {
 		l.log(event{what: granted, message: l.world.store.messages[c.ID], owner: c.Owner})
 	}
-	return answer, nil
 }
 
 func (l link) Renew(ctx context.Context, c dedup.Claim) (dedup.Renewal, error) {
@@ -63,7 +67,14 @@ func (l link) send(ctx context.Context, req request) error {
 	w, trouble := l.world, l.trouble()
 	if trouble != "" {
 		l.disturb(req, trouble)
+	} else if !w.takesTime() {
+		return w.store.serve(l.instance, req)
 	}
+	return l.travel(ctx, req, trouble)
+}
+
+func (l link) travel(ctx context.Context, req request, trouble fault) error {
+	w := l.world
 	reply := make(chan error, 1)
 	go func() {
 		time.Sleep(l.latency(trouble))
@@ -90,13 +101,14 @@ func (l link) send(ctx context.Context, req request) error {
 
 // trouble returns the fault that the next call meets, or "".
 func (l link) trouble() fault {
+	now := l.world.now()
 	for _, f := range []fault{storeDown, linkDown} {
-		if l.suffers(f) {
+		if l.suffersAt(now, f) {
 			return f
 		}
 	}
 	for _, f := range []fault{requestLost, replyLost, linkSlow} {
-		if l.suffers(f) && l.world.intN(3) > 0 {
+		if l.suffersAt(now, f) && l.world.intN(3) > 0 {
 			return f
 		}
 	}
@@ -113,7 +125,9 @@ func (l link) latency(trouble fault) time.Duration {
 
 // disturb writes down that a request meets a fault.
 func (l link) disturb(req request, f fault) {
-	if l.log(event{what: disturbed, message: l.world.store.messages[req.claim.ID], op: req.op, owner: req.claim.Owner, fault: f}) {
-		l.world.count(string(f))
+	for _, c := range append([]dedup.Claim{req.claim}, req.others...) {
+		if l.log(event{what: disturbed, message: l.world.store.messages[c.ID], op: req.op, owner: c.Owner, fault: f}) {
+			l.world.count(string(f))
+		}
 	}
 }

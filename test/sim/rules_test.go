@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/onceward/onceward/dedup"
@@ -34,14 +33,14 @@ type violation struct {
 }
 
 // checkNothingLost wants a success of any copy, or a dead letter of this one.
-func (c *checker) checkNothingLost(e event) {
+func (c *checker) checkNothingLost(e *event) {
 	if !c.isSettled(e.record) {
 		c.fail(rulePromise1, e, "record %s is acknowledged without a success or a dead letter", e.record.position())
 	}
 }
 
 // checkOneAtATime excuses only a holder that is paused past its lease.
-func (c *checker) checkOneAtATime(e event) {
+func (c *checker) checkOneAtATime(e *event) {
 	for _, other := range c.running {
 		excused := other.claim.ranOut && c.isPaused(other.instance, e.at)
 		if other.message == e.message && !excused {
@@ -52,7 +51,7 @@ func (c *checker) checkOneAtATime(e event) {
 
 // checkOnce excuses a run after a success only if the mark was not stored in
 // time: the claim ran out first, or in the inbox the commit failed.
-func (c *checker) checkOnce(e event, m *messageState, held *claim) {
+func (c *checker) checkOnce(e *event, m *messageState, held *claim) {
 	switch {
 	case held.afterMark:
 		c.fail(rulePromise2, e, "it is claimed and runs after it was marked")
@@ -62,7 +61,7 @@ func (c *checker) checkOnce(e event, m *messageState, held *claim) {
 }
 
 // checkRerunAnnounced holds across dead letters too.
-func (c *checker) checkRerunAnnounced(e event, m *messageState) {
+func (c *checker) checkRerunAnnounced(e *event, m *messageState) {
 	rerun := m.mayHaveEffect
 	for _, other := range c.running {
 		rerun = rerun || other.message == e.message
@@ -72,7 +71,7 @@ func (c *checker) checkRerunAnnounced(e event, m *messageState) {
 	}
 }
 
-func (c *checker) checkEffect(e event, m *messageState) {
+func (c *checker) checkEffect(e *event, m *messageState) {
 	if m.effects > 1 {
 		c.fail(rulePromise4, e, "its effect is committed twice")
 	}
@@ -81,7 +80,7 @@ func (c *checker) checkEffect(e event, m *messageState) {
 	}
 }
 
-func (c *checker) checkMarkHasEffect(e event, m *messageState) {
+func (c *checker) checkMarkHasEffect(e *event, m *messageState) {
 	if c.inbox && e.after.State == dedup.Done && m.effects == 0 {
 		c.fail(rulePromise4, e, "it is marked without its effect")
 	}
@@ -90,8 +89,8 @@ func (c *checker) checkMarkHasEffect(e event, m *messageState) {
 // checkDeadLetterDeserved wants a Permanent error, or MaxAttempts counted runs.
 // Those are the message's own failures, and its claims that were confirmed as a
 // suspect's and then ran out because of a crash, a pause or a fault of the store.
-func (c *checker) checkDeadLetterDeserved(e event, m *messageState) {
-	held := m.granted[e.instance]
+func (c *checker) checkDeadLetterDeserved(e *event, m *messageState) {
+	held := m.grantedTo(e.instance)
 	switch {
 	case held == nil:
 		c.fail(rulePromise5, e, "it is dead-lettered without a claim")
@@ -101,7 +100,7 @@ func (c *checker) checkDeadLetterDeserved(e event, m *messageState) {
 }
 
 // checkStoredCount finds wrong blame that has not yet led to a dead letter.
-func (c *checker) checkStoredCount(e event, m *messageState) {
+func (c *checker) checkStoredCount(e *event, m *messageState) {
 	allowed := m.blame.failures
 	if m.current != nil && m.current.confirmed {
 		allowed++
@@ -111,7 +110,7 @@ func (c *checker) checkStoredCount(e event, m *messageState) {
 	}
 }
 
-func (c *checker) checkSuspectRunsAlone(e event, held *claim) {
+func (c *checker) checkSuspectRunsAlone(e *event, held *claim) {
 	if !held.suspect {
 		return
 	}
@@ -129,7 +128,7 @@ func (c *checker) checkSuspectRunsAlone(e event, held *claim) {
 }
 
 // checkBackoff applies to all copies on all instances, once the release is stored.
-func (c *checker) checkBackoff(e event, m *messageState) {
+func (c *checker) checkBackoff(e *event, m *messageState) {
 	if e.at < m.notBefore {
 		c.fail(ruleBackoff, e, "it starts %v before its backoff ends", m.notBefore-e.at)
 	}
@@ -137,25 +136,49 @@ func (c *checker) checkBackoff(e event, m *messageState) {
 
 // checkOrder wants the records ahead of this one settled, and none of its key
 // still running in the same process, unless they come before it in its batch.
-func (c *checker) checkOrder(e event) {
+func (c *checker) checkOrder(e *event) {
+	seq, ordered := c.sequenceOf(e.record)
+	if !ordered {
+		return
+	}
 	inBatch := func(m *message) bool {
 		return e.run.batch != nil && slices.ContainsFunc(c.running, func(r *activeRun) bool { return r.run.batch == e.run.batch && r.message == m })
 	}
-	for _, r := range c.records {
-		if c.areOrdered(r, e.record) && r.offset < e.record.offset && r.exists() && !c.isSettled(r) && !inBatch(r.message) {
+	ahead := c.unsettled[seq]
+	for len(ahead) > 0 && c.isSettled(ahead[0]) {
+		ahead = ahead[1:]
+	}
+	c.unsettled[seq] = ahead
+	for _, r := range ahead {
+		if r.offset >= e.record.offset {
+			break
+		} else if !c.isSettled(r) && !inBatch(r.message) {
 			c.fail(ruleOrder, e, "record %s starts before %s (%s) is settled", e.record.position(), r.position(), r.id)
+			break
 		}
 	}
 	for _, other := range c.running {
-		if other.instance == e.instance && c.areOrdered(other.record, e.record) && !inBatch(other.message) {
+		if other.instance != e.instance || other.run.batch != nil && other.run.batch == e.run.batch {
+			continue
+		}
+		if its, ordered := c.sequenceOf(other.record); ordered && its == seq && !inBatch(other.message) {
 			c.fail(ruleOrder, e, "record %s starts while %s runs", e.record.position(), other.record.position())
 		}
 	}
 }
 
-func (c *checker) areOrdered(a, b *record) bool {
-	if c.jetStream || a.partition != b.partition || a.partition == tickPartition {
-		return false
+// sequence names records that must run in order: a partition's, or with more workers those of a key.
+type sequence struct {
+	partition int
+	key       string
+}
+
+func (c *checker) sequenceOf(r *record) (_ sequence, ordered bool) {
+	switch {
+	case c.jetStream || r.partition == tickPartition:
+		return sequence{}, false
+	case c.concurrency == 1:
+		return sequence{partition: r.partition}, true
 	}
-	return c.concurrency == 1 || a.key != nil && bytes.Equal(a.key, b.key)
+	return sequence{r.partition, string(r.key)}, r.key != nil
 }

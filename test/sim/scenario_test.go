@@ -30,6 +30,8 @@ const faultPeriod = 30 * time.Second
 // scenario is all that a seed decides.
 type scenario struct {
 	seed            uint64
+	crowd           int  // how many records its crowd has
+	batchCalls      bool // the plain store takes a batch in one call, as the inbox always does
 	jetStream       bool // otherwise the broker is Kafka
 	cooperative     bool // otherwise Kafka's rebalances are eager
 	inbox           bool // effects commit together with the mark
@@ -50,7 +52,7 @@ type scenario struct {
 
 // defects break a scenario's fakes on purpose, to test the checker.
 type defects struct {
-	store                 func(*memstore.Store) dedup.Store
+	store                 func(dedup.Store, *memstore.Store) dedup.Store
 	acknowledgeOnDelivery bool
 	deliverBackwards      bool
 	breakerIsOpen         bool // so the ledger says, from the start
@@ -61,6 +63,9 @@ type message struct {
 	id   string
 	key  []byte // nil for none
 	kind *kind
+
+	runs  atomic.Int64 // on all instances
+	state messageState // the checker's
 }
 
 // record is one copy of a message in the broker's log.
@@ -76,10 +81,12 @@ type record struct {
 
 func (r *record) position() string { return fmt.Sprintf("%d/%d", r.partition, r.offset) }
 
-func newScenario(seed uint64) *scenario {
+func newScenario(seed uint64, crowd int) *scenario {
 	rng := rand.New(rand.NewPCG(seed, 0))
 	s := &scenario{
 		seed:        seed,
+		crowd:       crowd,
+		batchCalls:  seed%3 > 0,
 		jetStream:   rng.IntN(4) == 0,
 		cooperative: rng.IntN(2) == 0,
 		inbox:       rng.IntN(3) == 0,
@@ -100,7 +107,10 @@ func newScenario(seed uint64) *scenario {
 		s.runMissedWithin = pick(rng, 0, tickEvery)
 	}
 	s.planFaults(rng)
-	if s.batchSize = pick(rng, 0, 0, 0, 3, 8); s.batchSize > 0 {
+	if s.batchSize = pick(rng, 0, 0, 0, 3, 8); crowd > 0 {
+		s.batchSize = pick(rng, 0, 0, 8, 32, 64)
+	}
+	if s.batchSize > 0 {
 		s.maxPending *= s.batchSize
 	}
 	return s
@@ -129,6 +139,7 @@ func (s *scenario) planRecords(rng *rand.Rand) {
 	if s.replays {
 		s.planReplays(rng)
 	}
+	s.planCrowd(rng)
 	slices.SortStableFunc(s.records, func(a, b *record) int { return cmp.Compare(a.published, b.published) })
 
 	// Offsets have gaps, as transaction markers and compaction leave them.

@@ -111,7 +111,7 @@ func (j *jobWatcher) unaccounted() (left []*record) {
 }
 
 // checkHistory wants the history to say what the handlers did.
-func (c *checker) checkHistory(e event, m *messageState) {
+func (c *checker) checkHistory(e *event, m *messageState) {
 	switch {
 	case e.outcome == schedule.Missed && len(m.claims) > 0:
 		c.fail(ruleHistory, e, "it is recorded as missed, and was claimed")
@@ -122,7 +122,7 @@ func (c *checker) checkHistory(e event, m *messageState) {
 }
 
 // checkTickRunsAlone excuses only a run whose claim has run out.
-func (c *checker) checkTickRunsAlone(e event, m *messageState) {
+func (c *checker) checkTickRunsAlone(e *event, m *messageState) {
 	if e.record.partition != tickPartition {
 		return
 	}

@@ -19,11 +19,13 @@ const (
 	defaultSeeds = 300
 	// reportsPerRule is how many seeds get a full report for each broken rule.
 	reportsPerRule = 3
+	progressEvery  = 1_000_000 // deliveries
 )
 
 var (
 	onlySeed   = flag.Uint64("sim.seed", 0, "run only this seed")
 	seedCount  = flag.Uint64("sim.seeds", defaultSeeds, "run the seeds from 1 to this")
+	crowd      = flag.Int("sim.crowd", 0, "add this many records of healthy messages and their copies to each seed")
 	deliveries = flag.Int("sim.deliveries", 0, "go on with further seeds until there have been this many")
 )
 
@@ -59,8 +61,12 @@ func (all *tally) nextSeed() uint64 {
 func (all *tally) add(t *testing.T, s *scenario, got result) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
+	before := all.counts[countDeliveries]
 	for name, n := range got.counts {
 		all.counts[name] += n
+	}
+	if now := all.counts[countDeliveries]; now/progressEvery > before/progressEvery {
+		t.Logf("%d deliveries and %d faults so far", now, all.counts[countFaults])
 	}
 	for _, name := range s.setup() {
 		all.counts[name]++
@@ -83,7 +89,7 @@ func TestSimulation(t *testing.T) {
 		workers.Go(func() {
 			t.Run("seeds", func(t *testing.T) {
 				for seed := all.nextSeed(); seed != 0; seed = all.nextSeed() {
-					s := newScenario(seed)
+					s := newScenario(seed, *crowd)
 					all.add(t, s, simulate(t, s))
 				}
 			})
@@ -101,6 +107,17 @@ func TestSimulation(t *testing.T) {
 	}
 	if all.seeds >= defaultSeeds {
 		assertAllOccurred(t, counts)
+	}
+}
+
+func TestCrowds(t *testing.T) {
+	for seed := range uint64(8) {
+		s := newScenario(seed+1, 2000)
+		got := simulate(t, s)
+		assert.GreaterOrEqual(t, got.counts[countDeliveries], s.crowd)
+		if len(got.violations) > 0 {
+			t.Error(describe(s, got.violations[0], got.events))
+		}
 	}
 }
 

@@ -14,13 +14,33 @@ type store struct {
 	dedup.Store // memory, unless the scenario has a defect
 	memory      *memstore.Store
 	messages    map[string]*message // by id
+	written     []write             // by the request in hand; guarded by the ledger's lock
+}
+
+type write struct {
+	id string
+	*change
+}
+
+// watched is the store's memory, with each write noted.
+type watched struct {
+	dedup.Marks
+	store *store
+}
+
+func (w watched) Swap(ctx context.Context, swap dedup.Swap) (bool, error) {
+	swapped, err := w.Marks.Swap(ctx, swap)
+	if swapped {
+		w.store.written = append(w.store.written, write{swap.Key.ID, &change{swap.Old, swap.New}})
+	}
+	return swapped, err
 }
 
 func newStore(w *world) *store {
 	s := &store{memory: memstore.New(), messages: map[string]*message{}}
-	s.Store = s.memory
+	s.Store = dedup.FromMarks(watched{s.memory, s})
 	if wrap := w.defects.store; wrap != nil {
-		s.Store = wrap(s.memory)
+		s.Store = wrap(s.Store, s.memory)
 	}
 	for _, r := range slices.Concat(w.records, w.ticks) {
 		s.messages[r.id] = r.message
@@ -32,24 +52,29 @@ func newStore(w *world) *store {
 type request struct {
 	op     string
 	claim  dedup.Claim
-	others []dedup.Claim // the rest of a batch's commit
+	others []dedup.Claim // the rest of a batch
 	// execute runs on the server, alone. It may return events of its own.
 	execute func(ctx context.Context, s *store) ([]event, error)
+}
+
+func (r *request) ownerOf(id string) string {
+	for i := range r.others {
+		if r.others[i].ID == id {
+			return r.others[i].Owner
+		}
+	}
+	return r.claim.Owner
 }
 
 // serve executes a request, unless its sender is gone.
 func (s *store) serve(from *instance, req request) error {
 	err := errGone
 	from.world.ledger.atomically(from, func() (events []event) {
-		claims := append([]dedup.Claim{req.claim}, req.others...)
-		before := make([]dedup.Record, len(claims))
-		for i, c := range claims {
-			before[i] = s.load(c.Key)
-		}
+		s.written = s.written[:0]
 		events, err = req.execute(context.Background(), s)
-		for i, c := range claims {
-			if after := s.load(c.Key); after.Version != before[i].Version && req.op != "Renew" {
-				events = append(events, event{what: stored, message: s.messages[c.ID], op: req.op, owner: c.Owner, before: before[i], after: after})
+		for _, w := range s.written {
+			if req.op != "Renew" {
+				events = append(events, event{what: stored, message: s.messages[w.id], op: req.op, owner: req.ownerOf(w.id), change: w.change})
 			}
 		}
 		return append(events, from.world.job.changed(req)...)

@@ -51,8 +51,7 @@ type world struct {
 
 	mu        sync.Mutex // guards the fields below; no other lock is taken under it
 	rng       *rand.Rand
-	instances []*instance    // the latest on each machine
-	runs      map[string]int // by message id
+	instances []*instance // the latest on each machine
 	lastCrash time.Duration
 	counts    map[string]int
 	problems  []violation // those that the ledger does not show
@@ -72,7 +71,7 @@ func simulate(t *testing.T, s *scenario) result {
 		scenario:  s,
 		rng:       rand.New(rand.NewPCG(s.seed, 1)),
 		instances: make([]*instance, s.machines),
-		runs:      map[string]int{},
+		ledger:    ledger{events: make([]event, 0, 6*len(s.records))},
 		counts:    map[string]int{},
 	}
 	var settledIn time.Duration
