@@ -172,7 +172,7 @@ func TestDuplicatesPassAnOpenBreakerWithoutAPause(t *testing.T) {
 		for m := 2; m < records; m++ {
 			markDone(m)
 		}
-		r.consumeBatches(records, config{BatchSize: 8, BreakAfter: 2}, func(context.Context, []int64) error { return errBoom })
+		r.consumeBatches(records, config{BatchSize: 8, BreakAfter: 2, MaxAttempts: 100, MaxBackoff: time.Second}, func(context.Context, []int64) error { return errBoom })
 		for failing := range 2 { // Each succeeds elsewhere, and the second has opened the breaker by then.
 			time.Sleep(10 * time.Second)
 			require.EqualValues(r, failing, r.committed.Load())
