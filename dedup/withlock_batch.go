@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/onceward/onceward/internal/fanout"
+	"github.com/onceward/onceward/internal/storewrap"
 	"github.com/onceward/onceward/lock"
 )
 
@@ -15,13 +16,13 @@ func (s *lockedStore) batchRecords() BatchStore {
 	if batched, ok := s.records.marks.(BatchStore); ok {
 		return batched
 	}
-	return sideBySide{s.records}
+	return storewrap.AsBatch(s.records)
 }
 
 // ClaimBatch leaves out Claim's first check, which only saves a duplicate its lock.
 func (s *lockedStore) ClaimBatch(ctx context.Context, cs []Claim) ([]Answer, []error) {
 	if s.backend == nil || s.records.marks == nil {
-		return sideBySide{s}.ClaimBatch(ctx, cs) // Claim has the error.
+		return fanout.Map(cs, 1, func(c Claim) (Answer, error) { return s.Claim(ctx, c) }) // Claim has the error.
 	}
 	answers := make([]Answer, len(cs))
 	locked, at, errs := lockEach(ctx, cs, s.backend.Acquire)
@@ -74,7 +75,7 @@ func (s *lockedStore) ReleaseBatch(ctx context.Context, rs []Release) []error {
 // lockEach returns the claims that got their locks, with the leases granted, and
 // where they are in cs.
 func lockEach(ctx context.Context, cs []Claim, call func(context.Context, lock.Request) (lock.Grant, error)) (locked []Claim, at []int, _ []error) {
-	grants, errs := fanout.Map(cs, maxSideBySide, func(c Claim) (lock.Grant, error) { return call(ctx, request(c)) })
+	grants, errs := fanout.Map(cs, storewrap.MaxSideBySide, func(c Claim) (lock.Grant, error) { return call(ctx, request(c)) })
 	for i, c := range cs {
 		if errs[i] == nil {
 			c.Lease = grants[i].Lease
@@ -85,7 +86,7 @@ func lockEach(ctx context.Context, cs []Claim, call func(context.Context, lock.R
 }
 
 func (s *lockedStore) unlockEach(ctx context.Context, n int, claim func(i int) (_ Claim, unlock bool)) {
-	fanout.Each(n, maxSideBySide, func(i int) error {
+	fanout.Each(n, storewrap.MaxSideBySide, func(i int) error {
 		if c, unlock := claim(i); unlock {
 			s.unlock(ctx, c)
 		}

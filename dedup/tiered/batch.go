@@ -6,6 +6,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/fanout"
+	"github.com/onceward/onceward/internal/storewrap"
 )
 
 // How many calls of one batch go at once. On Redis, those to the cache share
@@ -27,7 +28,7 @@ func (s *store) ClaimBatch(ctx context.Context, cs []dedup.Claim) ([]dedup.Answe
 		return answers, errs
 	}
 	var done []dedup.Key
-	found, failures := dedup.AsBatch(s.Primary).ClaimBatch(ctx, fanout.Pick(cs, missed))
+	found, failures := storewrap.AsBatch(s.Primary).ClaimBatch(ctx, fanout.Pick(cs, missed))
 	for k, i := range missed {
 		if answers[i], errs[i] = found[k], failures[k]; errs[i] == nil && answers[i].Verdict == dedup.Duplicate {
 			done = append(done, cs[i].Key)
@@ -38,11 +39,11 @@ func (s *store) ClaimBatch(ctx context.Context, cs []dedup.Claim) ([]dedup.Answe
 }
 
 func (s *store) RenewBatch(ctx context.Context, cs []dedup.Claim) ([]dedup.Renewal, []error) {
-	return dedup.AsBatch(s.Primary).RenewBatch(ctx, cs)
+	return storewrap.AsBatch(s.Primary).RenewBatch(ctx, cs)
 }
 
 func (s *store) CompleteBatch(ctx context.Context, cs []dedup.Completion) []error {
-	errs := dedup.AsBatch(s.Primary).CompleteBatch(ctx, cs)
+	errs := storewrap.AsBatch(s.Primary).CompleteBatch(ctx, cs)
 	var done []dedup.Key
 	for i, c := range cs {
 		if errs[i] == nil {
@@ -54,7 +55,7 @@ func (s *store) CompleteBatch(ctx context.Context, cs []dedup.Completion) []erro
 }
 
 func (s *store) ReleaseBatch(ctx context.Context, rs []dedup.Release) []error {
-	return dedup.AsBatch(s.Primary).ReleaseBatch(ctx, rs)
+	return storewrap.AsBatch(s.Primary).ReleaseBatch(ctx, rs)
 }
 
 func (s *store) fillEach(ctx context.Context, keys []dedup.Key) {

@@ -13,6 +13,7 @@ import (
 	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/internal/identity"
 	"github.com/onceward/onceward/internal/keyqueue"
+	"github.com/onceward/onceward/internal/storewrap"
 	"github.com/onceward/onceward/lock"
 )
 
@@ -22,7 +23,7 @@ import (
 // It waits for no busy message, and always for the store's answer, even if ctx ends
 // on the way. The owner must Close the Batch.
 func (c *Claimer) ClaimBatch(ctx context.Context, members []Member, opts Options) *Batch {
-	b := &Batch{Members: members, claimer: c, store: dedup.AsBatch(c.store), caller: ctx, opts: opts}
+	b := &Batch{Members: members, claimer: c, store: storewrap.AsBatch(c.store), caller: ctx, opts: opts}
 	b.lineUp()
 	if asking := b.chooseOwners(); len(asking) > 0 {
 		b.acquire(asking)
