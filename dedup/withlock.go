@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/onceward/onceward/internal/storewrap"
 	"github.com/onceward/onceward/lock"
 )
 
@@ -80,12 +81,10 @@ func (s *lockedStore) Release(ctx context.Context, r Release) error {
 }
 
 func (s *lockedStore) Prepare(ctx context.Context, c Claim) (Transaction, error) {
-	tx, err := s.records.Prepare(ctx, c)
-	if tx == nil || err != nil {
-		return nil, err
-	}
-	return unlockingTx{tx, s}, nil
+	return storewrap.Prepare[Transaction](ctx, s.records, c, s.afterCommit)
 }
+
+func (s *lockedStore) afterCommit(ctx context.Context, c Completion) { s.unlock(ctx, c.Claim) }
 
 // unlock may fail: the record is already right, and the lock runs out.
 func (s *lockedStore) unlock(ctx context.Context, c Claim) {
@@ -94,23 +93,4 @@ func (s *lockedStore) unlock(ctx context.Context, c Claim) {
 
 func request(c Claim) lock.Request {
 	return lock.Request{Name: "onceward:" + c.Scope + ":" + c.ID, Owner: c.Owner, Holder: c.Holder, Lease: c.Lease}
-}
-
-// unlockingTx frees the lock after the commit.
-type unlockingTx struct {
-	Transaction
-	store *lockedStore
-}
-
-func (u unlockingTx) Commit(ctx context.Context, c Completion) error {
-	err := u.Transaction.Commit(ctx, c)
-	if err == nil {
-		u.store.unlock(ctx, c.Claim)
-	}
-	return err
-}
-
-func (u unlockingTx) IsTransient(err error) bool {
-	checker, ok := u.Transaction.(TransientChecker)
-	return ok && checker.IsTransient(err)
 }

@@ -3,6 +3,7 @@ package dedup
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/onceward/onceward/internal/fanout"
 	"github.com/onceward/onceward/internal/storewrap"
@@ -95,22 +96,9 @@ func (s *lockedStore) unlockEach(ctx context.Context, n int, claim func(i int) (
 }
 
 func (s *lockedStore) PrepareBatch(ctx context.Context, cs []Claim) (BatchTransaction, error) {
-	tx, err := s.records.PrepareBatch(ctx, cs)
-	if tx == nil || err != nil {
-		return nil, err
-	}
-	return unlockingBatchTx{unlockingTx{tx, s}, tx}, nil
+	return storewrap.PrepareBatch[BatchTransaction](ctx, s.records, cs, s.afterCommit, s.afterBatchCommit)
 }
 
-type unlockingBatchTx struct {
-	unlockingTx
-	batch BatchTransaction
-}
-
-func (u unlockingBatchTx) CommitBatch(ctx context.Context, cs []Completion) error {
-	err := u.batch.CommitBatch(ctx, cs)
-	if err == nil {
-		u.store.unlockEach(ctx, len(cs), func(i int) (Claim, bool) { return cs[i].Claim, true })
-	}
-	return err
+func (s *lockedStore) afterBatchCommit(ctx context.Context, cs []Completion, _ time.Time) {
+	s.unlockEach(ctx, len(cs), func(i int) (Claim, bool) { return cs[i].Claim, true })
 }

@@ -11,13 +11,11 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/ctxutil"
-	"github.com/onceward/onceward/internal/text"
 	"github.com/onceward/onceward/internal/watchdog"
 	"github.com/onceward/onceward/lock"
 )
@@ -168,19 +166,4 @@ func (b *bridge) Release(ctx context.Context, r dedup.Release) error {
 		b.unlock(ctx, r.Claim)
 	}
 	return err
-}
-
-const markPause = 100 * time.Millisecond
-
-// afterCommit tries to write the old key until ctx ends. The commit stands either way, so it has
-// no error. Without the key, the lock is left to keep old consumers out for as long as it can.
-func (b *bridge) afterCommit(ctx context.Context, c dedup.Claim) {
-	for err := b.setProcessed(ctx, c); err != nil; err = b.setProcessed(ctx, c) {
-		if !ctxutil.Sleep(ctx, markPause) {
-			b.cfg.Logger.Error("onceward: a message has committed without its old processed key; set that key, or an old consumer can run it again",
-				"scope", c.Scope, "id", text.ID(c.ID), "error", text.Note(err))
-			return
-		}
-	}
-	b.unlock(ctx, c)
 }

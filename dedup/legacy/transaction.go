@@ -2,64 +2,46 @@ package legacy
 
 import (
 	"context"
+	"time"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/internal/fanout"
+	"github.com/onceward/onceward/internal/storewrap"
+	"github.com/onceward/onceward/internal/text"
 )
 
-// marksAtOnce bounds the old keys of a batch that are written side by side.
-const marksAtOnce = 16
+const (
+	// marksAtOnce bounds the old keys of a batch that are written side by side.
+	marksAtOnce = 16
+	// markPause is the time between two tries to write one.
+	markPause = 100 * time.Millisecond
+)
 
 func (b *bridge) Prepare(ctx context.Context, c dedup.Claim) (dedup.Transaction, error) {
-	transactor, ok := b.store.(dedup.Transactor)
-	if !ok {
-		return nil, nil
-	}
-	tx, err := transactor.Prepare(ctx, c)
-	if tx == nil || err != nil {
-		return nil, err
-	}
-	return markingTx{tx, b}, nil
+	return storewrap.Prepare[dedup.Transaction](ctx, b.store, c, b.afterCommit)
 }
 
 func (b *bridge) PrepareBatch(ctx context.Context, cs []dedup.Claim) (dedup.BatchTransaction, error) {
-	transactor, ok := b.store.(dedup.BatchTransactor)
-	if !ok {
-		return nil, nil
-	}
-	tx, err := transactor.PrepareBatch(ctx, cs)
-	if tx == nil || err != nil {
-		return nil, err
-	}
-	return markingTx{tx, b}, nil
+	return storewrap.PrepareBatch[dedup.BatchTransaction](ctx, b.store, cs, b.afterCommit, b.afterBatchCommit)
 }
 
-// markingTx writes the old keys after its commit.
-type markingTx struct {
-	dedup.Transaction
-	bridge *bridge
-}
-
-func (m markingTx) Commit(ctx context.Context, c dedup.Completion) error {
-	err := m.Transaction.Commit(ctx, c)
-	if err == nil {
-		m.bridge.afterCommit(ctx, c.Claim)
+// afterCommit tries to write the old key until ctx ends. The commit stands either way, so it has
+// no error. Without the key, the lock is left to keep old consumers out for as long as it can.
+func (b *bridge) afterCommit(ctx context.Context, c dedup.Completion) {
+	for err := b.setProcessed(ctx, c.Claim); err != nil; err = b.setProcessed(ctx, c.Claim) {
+		if !ctxutil.Sleep(ctx, markPause) {
+			b.cfg.Logger.Error("onceward: a message has committed without its old processed key; set that key, or an old consumer can run it again",
+				"scope", c.Scope, "id", text.ID(c.ID), "error", text.Note(err))
+			return
+		}
 	}
-	return err
+	b.unlock(ctx, c.Claim)
 }
 
-func (m markingTx) CommitBatch(ctx context.Context, cs []dedup.Completion) error {
-	err := m.Transaction.(dedup.BatchTransaction).CommitBatch(ctx, cs)
-	if err == nil {
-		fanout.Each(len(cs), marksAtOnce, func(i int) error {
-			m.bridge.afterCommit(ctx, cs[i].Claim)
-			return nil
-		})
-	}
-	return err
-}
-
-func (m markingTx) IsTransient(err error) bool {
-	checker, ok := m.Transaction.(dedup.TransientChecker)
-	return ok && checker.IsTransient(err)
+func (b *bridge) afterBatchCommit(ctx context.Context, cs []dedup.Completion, _ time.Time) {
+	fanout.Each(len(cs), marksAtOnce, func(i int) error {
+		b.afterCommit(ctx, cs[i])
+		return nil
+	})
 }

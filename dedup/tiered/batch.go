@@ -66,31 +66,13 @@ func (s *store) fillEach(ctx context.Context, keys []dedup.Key) {
 }
 
 func (s *store) PrepareBatch(ctx context.Context, cs []dedup.Claim) (dedup.BatchTransaction, error) {
-	transactor, ok := s.Primary.(dedup.BatchTransactor)
-	if !ok {
-		return nil, nil
-	}
-	tx, err := transactor.PrepareBatch(ctx, cs)
-	if tx == nil || err != nil {
-		return nil, err
-	}
-	return fillingBatch{filling{tx, s}, tx}, nil
+	return storewrap.PrepareBatch[dedup.BatchTransaction](ctx, s.Primary, cs, s.afterCommit, s.afterBatchCommit)
 }
 
-type fillingBatch struct {
-	filling
-	batch dedup.BatchTransaction
-}
-
-// CommitBatch need not read the marks back: a commit stores exactly what it is given.
-func (f fillingBatch) CommitBatch(ctx context.Context, cs []dedup.Completion) error {
-	start := time.Now()
-	err := f.batch.CommitBatch(ctx, cs)
-	if err == nil {
-		fanout.Each(len(cs), cacheCalls, func(i int) error {
-			f.store.copyMark(ctx, cs[i].Key, cs[i].Record(), start)
-			return nil
-		})
-	}
-	return err
+// afterBatchCommit need not read the marks back: a commit stores exactly what it is given.
+func (s *store) afterBatchCommit(ctx context.Context, cs []dedup.Completion, began time.Time) {
+	fanout.Each(len(cs), cacheCalls, func(i int) error {
+		s.copyMark(ctx, cs[i].Key, cs[i].Record(), began)
+		return nil
+	})
 }

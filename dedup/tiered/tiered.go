@@ -16,6 +16,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/internal/storewrap"
 	"github.com/onceward/onceward/lock"
 )
 
@@ -142,32 +143,7 @@ func (s *store) ask(ctx context.Context, call func(context.Context) error) {
 }
 
 func (s *store) Prepare(ctx context.Context, c dedup.Claim) (dedup.Transaction, error) {
-	transactor, ok := s.Primary.(dedup.Transactor)
-	if !ok {
-		return nil, nil
-	}
-	tx, err := transactor.Prepare(ctx, c)
-	if tx == nil || err != nil {
-		return nil, err
-	}
-	return filling{tx, s}, nil
+	return storewrap.Prepare[dedup.Transaction](ctx, s.Primary, c, s.afterCommit)
 }
 
-// filling fills the cache after the commit.
-type filling struct {
-	dedup.Transaction
-	store *store
-}
-
-func (f filling) IsTransient(err error) bool {
-	checker, ok := f.Transaction.(dedup.TransientChecker)
-	return ok && checker.IsTransient(err)
-}
-
-func (f filling) Commit(ctx context.Context, c dedup.Completion) error {
-	err := f.Transaction.Commit(ctx, c)
-	if err == nil {
-		f.store.fill(ctx, c.Key)
-	}
-	return err
-}
+func (s *store) afterCommit(ctx context.Context, c dedup.Completion) { s.fill(ctx, c.Key) }
