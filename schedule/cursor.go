@@ -12,6 +12,7 @@ import (
 	"github.com/onceward/onceward/internal/backoff"
 	"github.com/onceward/onceward/internal/claim"
 	"github.com/onceward/onceward/internal/ctxutil"
+	"github.com/onceward/onceward/internal/stored"
 	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/middleware"
 )
@@ -49,14 +50,7 @@ func (c cursor) tasks() (tasks []task) {
 	return tasks
 }
 
-const (
-	// The stored format, which docs/format.md describes.
-	cursorSuffix = "@cursor"
-	restSuffix   = "@rest"
-	retrySuffix  = "@retry"
-
-	cursorRetention = 400 * 24 * time.Hour // A yearly job's cursor lasts.
-)
+const cursorRetention = 400 * 24 * time.Hour // A yearly job's cursor lasts.
 
 var storePause = backoff.Policy{Min: 20 * time.Millisecond, Max: time.Second}
 
@@ -65,7 +59,7 @@ var storePause = backoff.Policy{Min: 20 * time.Millisecond, Max: time.Second}
 // returns that reading. After an error it goes on, unless failed reports false.
 func (s *Scheduler) update(ctx context.Context, job string, change func(cursor) cursor, failed func(try int, err error) bool) (cursor, error) {
 	for try := 0; ctx.Err() == nil; try++ {
-		read, changed, err := s.changeCursor(ctx, job+cursorSuffix, change)
+		read, changed, err := s.changeCursor(ctx, job+stored.CursorSuffix, change)
 		switch {
 		case err != nil && !failed(try, err):
 			return cursor{}, err
@@ -82,7 +76,7 @@ func (s *Scheduler) update(ctx context.Context, job string, change func(cursor) 
 // update outlasts every error of the store. It reports false only when the job stops.
 func (r *runner) update(ctx context.Context, change func(cursor) cursor) (cursor, bool) {
 	c, err := r.Scheduler.update(ctx, r.job.Name, change, func(try int, err error) bool {
-		r.storeFailed(r.job.Name+cursorSuffix, try, err)
+		r.storeFailed(r.job.Name+stored.CursorSuffix, try, err)
 		return true
 	})
 	return c, err == nil
@@ -110,10 +104,10 @@ func (s *Scheduler) changeCursor(ctx context.Context, id string, change func(cur
 
 // look reads a cursor in one try. Where the store allows it, it writes nothing.
 func (s *Scheduler) look(ctx context.Context, job string) (cursor, error) {
-	record, err := s.claimer.Load(ctx, job+cursorSuffix)
+	record, err := s.claimer.Load(ctx, job+stored.CursorSuffix)
 	switch {
 	case errors.Is(err, errors.ErrUnsupported):
-		c, _, err := s.changeCursor(ctx, job+cursorSuffix, unchanged)
+		c, _, err := s.changeCursor(ctx, job+stored.CursorSuffix, unchanged)
 		return c, err
 	case err != nil:
 		return cursor{}, err
@@ -167,5 +161,5 @@ func (r *runner) rested(tick time.Time) bool {
 }
 
 func (r *runner) restID(tick time.Time) string {
-	return Tick{Job: r.job.Name, Time: tick}.id() + restSuffix
+	return Tick{Job: r.job.Name, Time: tick}.id() + stored.RestSuffix
 }

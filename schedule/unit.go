@@ -13,6 +13,7 @@ import (
 
 	"github.com/onceward/onceward/internal/backoff"
 	"github.com/onceward/onceward/internal/claim"
+	"github.com/onceward/onceward/internal/stored"
 	"github.com/onceward/onceward/internal/text"
 )
 
@@ -126,7 +127,7 @@ func (r *runner) mark(u *unit, run *claim.Run) (pause time.Duration, over bool) 
 // resetCounts gives a unit its attempts again, once for each round on all instances together.
 func (r *runner) resetCounts(u *unit) error {
 	whole := Tick{Job: u.tick.Job, Time: u.tick.Time}.id()
-	once, err := r.claim(r.work, whole+retrySuffix+strconv.FormatInt(u.round, 10)+u.tick.id()[len(whole):], r.job.Retention)
+	once, err := r.claim(r.work, whole+stored.RetrySuffix+strconv.FormatInt(u.round, 10)+u.tick.id()[len(whole):], r.job.Retention)
 	if once == nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/internal/stored"
 	"github.com/onceward/onceward/internal/text"
 )
 
@@ -91,7 +92,7 @@ func describe(e dedup.Entry) message {
 	case e.State == dedup.Running:
 		m.State, m.Interrupted, m.Error = "failed", true, "its holder stopped renewing the claim"
 	case isDeadLettered(e.Record):
-		m.State, m.Error = "dead-lettered", text.Line(strings.TrimPrefix(h.Note, deadLetteredNote))
+		m.State, m.Error = "dead-lettered", text.Line(strings.TrimPrefix(h.Note, stored.DeadLetteredNote))
 	case retried:
 		m.State = "ready"
 	case e.State == dedup.Released:

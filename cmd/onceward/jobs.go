@@ -11,6 +11,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/internal/stored"
 	"github.com/onceward/onceward/internal/text"
 	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/middleware"
@@ -102,7 +103,7 @@ func (c jobsListCmd) Run(s *session) error {
 			return err
 		}
 		// Unlike a message with such an id, a cursor is never done and has no failures.
-		name, isCursor := strings.CutSuffix(e.ID, "@cursor")
+		name, isCursor := strings.CutSuffix(e.ID, stored.CursorSuffix)
 		if read.Add(1); isCursor && check.Scope(name) == nil && e.State != dedup.Done && e.History.Failures == 0 {
 			names[name] = true
 		}

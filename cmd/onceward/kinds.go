@@ -5,25 +5,24 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/stored"
 )
 
 // This file tells apart the records that share a scope. docs/format.md describes them.
 
 const (
-	// deadLetteredNote starts the note of a message that was given up and sent on.
-	deadLetteredNote = "dead-lettered: "
 	// retriedNote starts the note of a message whose failures retry has cleared.
 	retriedNote = "cleared by onceward retry: "
 
-	jobPattern  = `^[A-Za-z0-9._-]{1,128}@`
-	tickPattern = jobPattern + `\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z`
+	jobPattern  = `^[A-Za-z0-9._-]{1,128}`
+	tickPattern = jobPattern + `@\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z`
 )
 
 var (
-	cursorID    = regexp.MustCompile(jobPattern + `cursor$`)
+	cursorID    = regexp.MustCompile(jobPattern + stored.CursorSuffix + `$`)
 	tickID      = regexp.MustCompile(tickPattern + `(/|$)`)
-	restID      = regexp.MustCompile(tickPattern + `@rest$`)
-	tickRetryID = regexp.MustCompile(tickPattern + `@retry\d+(/|$)`)
+	restID      = regexp.MustCompile(tickPattern + stored.RestSuffix + `$`)
+	tickRetryID = regexp.MustCompile(tickPattern + stored.RetrySuffix + `\d+(/|$)`)
 )
 
 // noteAfter returns the rest of a note that the library has begun with prefix. A handler's
@@ -34,7 +33,7 @@ func noteAfter(r dedup.Record, prefix string) (string, bool) {
 }
 
 func isDeadLettered(r dedup.Record) bool {
-	_, found := noteAfter(r, deadLetteredNote)
+	_, found := noteAfter(r, stored.DeadLetteredNote)
 	return found && r.State == dedup.Released
 }
 
@@ -61,6 +60,6 @@ func isJobBookkeeping(e dedup.Entry) bool {
 
 // isBookkeeping also covers an adapter's record of since when a message is stuck.
 func isBookkeeping(e dedup.Entry) bool {
-	_, stuck := noteAfter(e.Record, "stuck since ")
-	return stuck && strings.HasPrefix(e.ID, "stuck/") || isJobBookkeeping(e)
+	_, stuck := noteAfter(e.Record, stored.StuckNote)
+	return stuck && strings.HasPrefix(e.ID, stored.StuckPrefix) || isJobBookkeeping(e)
 }

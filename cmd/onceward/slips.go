@@ -11,6 +11,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/ctxutil"
+	"github.com/onceward/onceward/internal/stored"
 	"github.com/onceward/onceward/internal/text"
 )
 
@@ -106,7 +107,7 @@ func idAtPosition(marks store, key dedup.Key) func(context.Context) string {
 		}
 		onKafka, onJetStream := key.ID+"/", strings.Replace(key.ID, "/", "/seq/", 1)+"/"
 		for e, err := range marks.List(ctx, key.Scope) {
-			id := strings.TrimPrefix(e.ID, "invalid/")
+			id := strings.TrimPrefix(e.ID, stored.InvalidPrefix)
 			if err == nil && (strings.HasPrefix(id, onKafka) || strings.HasPrefix(id, onJetStream)) {
 				return fmt.Sprintf("that is a position, and not an id; did you mean %s?", text.ID(e.ID))
 			}

@@ -19,11 +19,9 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/internal/stored"
 	"github.com/onceward/onceward/lock"
 )
-
-// DefaultBucket is the default of Config.Bucket.
-const DefaultBucket = "onceward"
 
 // maxReplicas is JetStream's limit.
 const maxReplicas = 5
@@ -47,7 +45,7 @@ type Config struct {
 }
 
 func (c *Config) validate() error {
-	c.Bucket, c.Logger = cmp.Or(c.Bucket, DefaultBucket), cmp.Or(c.Logger, slog.Default())
+	c.Bucket, c.Logger = cmp.Or(c.Bucket, stored.DefaultBucket), cmp.Or(c.Logger, slog.Default())
 	if !bucketName.MatchString(c.Bucket) {
 		return fmt.Errorf("the Bucket is %.140q: give 1 to 128 of A-Z a-z 0-9 _ -", c.Bucket)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/natsstore"
 	"github.com/onceward/onceward/examples/stage"
+	"github.com/onceward/onceward/internal/stored"
 	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/middleware"
 )
@@ -92,7 +93,7 @@ func TestRecordsExpireWhileOthersAreWritten(t *testing.T) {
 	// This is the only way to allow TTLs through the key-value API. An expired key leaves a marker.
 	_, err := js.CreateKeyValue(t.Context(), jetstream.KeyValueConfig{Bucket: "markers", LimitMarkerTTL: time.Hour})
 	require.NoError(t, err)
-	for _, bucket := range []string{natsstore.DefaultBucket, "markers"} {
+	for _, bucket := range []string{stored.DefaultBucket, "markers"} {
 		store, done, failed := open(t, js, natsstore.Config{Bucket: bucket}), newClaim("done"), newClaim("failed")
 		done.Lease, done.Retention, failed.Retention = 100*time.Millisecond, 100*time.Millisecond, 100*time.Millisecond
 		require.NoError(t, store.Complete(t.Context(), dedup.Completion{Claim: done}))

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward/adapters"
+	"github.com/onceward/onceward/internal/stored"
 	"github.com/onceward/onceward/internal/text"
 )
 
@@ -103,7 +104,7 @@ func Origin(get Lookup, idPrefix func(position string) string) string {
 	if position == "" || err != nil {
 		return ""
 	}
-	for _, place := range []string{id, strings.TrimPrefix(id, "invalid/")} {
+	for _, place := range []string{id, strings.TrimPrefix(id, stored.InvalidPrefix)} {
 		if strings.HasPrefix(place, idPrefix(position)) {
 			return place
 		}

@@ -12,14 +12,11 @@ import (
 	"github.com/onceward/onceward/adapters"
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/claim"
+	"github.com/onceward/onceward/internal/stored"
 	"github.com/onceward/onceward/internal/text"
 )
 
-const (
-	deadLetterTimeout = 30 * time.Second
-	// deadLetteredNote starts the note of a message whose letter was confirmed. It is stored format.
-	deadLetteredNote = "dead-lettered: "
-)
+const deadLetterTimeout = 30 * time.Second
 
 // givenUpEarlier returns why the handler must not run again, or nil.
 func (t *Try[M]) givenUpEarlier() error {
@@ -51,7 +48,7 @@ func (t *Try[M]) giveUp() {
 		}
 		// The counts start again, so that the message runs if it is sent back.
 		history.Failures, history.Takeovers, history.Permanent = 0, 0, false
-		history.Note = text.Note(errors.New(deadLetteredNote + strings.TrimPrefix(history.Note, deadLetteredNote)))
+		history.Note = text.Note(errors.New(stored.DeadLetteredNote + strings.TrimPrefix(history.Note, stored.DeadLetteredNote)))
 	}
 
 	if t.started {

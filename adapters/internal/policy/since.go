@@ -8,15 +8,13 @@ import (
 
 	"github.com/onceward/onceward/adapters"
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/stored"
 )
 
 // A message that stays stuck leaves the time at which that began in a record of its own, so
 // that a restart or a rebalance does not start its age, and so its alert, again.
 const (
-	// The stored format, which docs/format.md describes.
-	sincePrefix = "stuck/"
-	sinceNote   = "stuck since %d"
-
+	sinceNote      = stored.StuckNote + "%d"
 	sinceRetention = 7 * 24 * time.Hour
 	// keepSinceAfter spares the store a record for each short wait.
 	keepSinceAfter = 30 * time.Second
@@ -33,22 +31,22 @@ func (j *Job[M]) listStep(ctx context.Context, id string, step Step, ran bool) {
 	p := j.policy
 	opts := p.claimer.Supervised()
 	opts.Retention = sinceRetention
-	run, _, err := p.claimer.Claim(ctx, sincePrefix+p.Place(j.Msg), opts)
+	run, _, err := p.claimer.Claim(ctx, stored.StuckPrefix+p.Place(j.Msg), opts)
 	if run == nil || err != nil {
 		return // The next try asks again.
 	}
 	since := time.Now().Add(-age).UnixMilli()
-	stored := since
-	_, _ = fmt.Sscanf(run.History().Note, sinceNote, &stored) // A new record has no note.
-	run.Release(dedup.History{Note: fmt.Sprintf(sinceNote, min(since, stored))}, 0)
-	p.stuck.share(j.listed, time.UnixMilli(stored), stored < since)
+	recorded := since
+	_, _ = fmt.Sscanf(run.History().Note, sinceNote, &recorded) // A new record has no note.
+	run.Release(dedup.History{Note: fmt.Sprintf(sinceNote, min(since, recorded))}, 0)
+	p.stuck.share(j.listed, time.UnixMilli(recorded), recorded < since)
 }
 
 // forgetSince lets the record of a message that is settled expire at once.
 func (j *Job[M]) forgetSince(ctx context.Context) {
 	opts := j.policy.claimer.Supervised()
 	opts.Retention = time.Second
-	if run, _, _ := j.policy.claimer.Claim(ctx, sincePrefix+j.policy.Place(j.Msg), opts); run != nil {
+	if run, _, _ := j.policy.claimer.Claim(ctx, stored.StuckPrefix+j.policy.Place(j.Msg), opts); run != nil {
 		run.Release(dedup.History{}, 0)
 	}
 }

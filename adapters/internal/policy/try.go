@@ -8,6 +8,7 @@ import (
 	"github.com/onceward/onceward/adapters"
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/claim"
+	"github.com/onceward/onceward/internal/stored"
 )
 
 // Try is one try of a Job. Its stages are Job.Claim, Handle, Record and Finish, in
@@ -76,7 +77,7 @@ func (j *Job[M]) Claim(ctx context.Context) *Try[M] {
 // under its place in the log instead, so that an operator can skip it.
 func (t *Try[M]) useStandInID(cause error) {
 	j := t.job
-	j.standInID = "invalid/" + j.policy.Place(j.policy.Original(j.Msg))
+	j.standInID = stored.InvalidPrefix + j.policy.Place(j.policy.Original(j.Msg))
 	t.id, t.cause = j.standInID, cause
 }
 

@@ -1,0 +1,32 @@
+// Package stored has the parts of the stored format that the library writes and that the
+// command has to recognise. docs/format.md describes them. None of them may change.
+package stored
+
+// What the scheduler adds to a job's name or a tick's id, for records of its own.
+const (
+	// CursorSuffix names the record of how far a job has come.
+	CursorSuffix = "@cursor"
+	// RestSuffix names the mark that lasts for the delay after a tick.
+	RestSuffix = "@rest"
+	// RetrySuffix, and a number after it, name the mark of an operator's retry.
+	RetrySuffix = "@retry"
+)
+
+// What the adapters put before a message's place in its log, to make an id.
+const (
+	// InvalidPrefix names a message that has no usable id of its own.
+	InvalidPrefix = "invalid/"
+	// StuckPrefix names the record of since when a message is stuck.
+	StuckPrefix = "stuck/"
+)
+
+// How the adapters begin a record's note.
+const (
+	// DeadLetteredNote comes before the error of a message whose dead letter was confirmed.
+	DeadLetteredNote = "dead-lettered: "
+	// StuckNote comes before a time in Unix milliseconds, in a record under StuckPrefix.
+	StuckNote = "stuck since "
+)
+
+// DefaultBucket is natsstore's bucket, unless the user names another.
+const DefaultBucket = "onceward"
