@@ -24,14 +24,6 @@ type Lister interface {
 	List(ctx context.Context, scope string) iter.Seq2[Entry, error]
 }
 
-// ScopeLister is Marks that can name its scopes, for operators.
-type ScopeLister interface {
-	// Scopes returns the scopes that have a record, sorted. It may read the whole
-	// store. With an error it returns those that it has found so far; the stores of
-	// this module stop so after 10,000.
-	Scopes(ctx context.Context) ([]string, error)
-}
-
 // Entry is a record and its key.
 type Entry struct {
 	Key

@@ -33,7 +33,8 @@ import (
 type store interface {
 	dedup.Marks
 	dedup.Lister
-	dedup.ScopeLister
+	// Scopes returns the scopes that have a record, sorted. With an error it returns those found so far.
+	Scopes(ctx context.Context) ([]string, error)
 }
 
 func (s *session) url() (*url.URL, error) {

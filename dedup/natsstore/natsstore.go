@@ -52,7 +52,7 @@ func (c *Config) validate() error {
 	return check.Count("Replicas", cmp.Or(c.Replicas, 1), maxReplicas)
 }
 
-// Store is a dedup.Store, Marks, Lister and ScopeLister. It needs no Close.
+// Store is a dedup.Store, Marks and Lister. It needs no Close.
 //
 // A request that finds no leader or gets no reply is sent again, until its context
 // ends or for 30 s at most.

@@ -8,8 +8,10 @@ import (
 	"github.com/onceward/onceward/internal/scopeset"
 )
 
-// Scopes implements dedup.ScopeLister. It reads the headers of the whole bucket, as List
-// reads a scope.
+// Scopes returns the scopes that have a record, sorted. After an error, or beyond 10,000
+// scopes, it returns an error with those found so far.
+//
+// It reads the headers of the whole bucket, as List reads a scope.
 func (s *Store) Scopes(ctx context.Context) ([]string, error) {
 	found := scopeset.Set{}
 	for msg, err := range s.scanKeys(ctx, "*.*", true) {

@@ -8,8 +8,11 @@ import (
 	"github.com/onceward/onceward/internal/scopeset"
 )
 
-// Scopes implements dedup.ScopeLister, with a SCAN of all keys on each primary. A scope
-// whose marks are all packed is found by its notice, which outlasts them by some seconds.
+// Scopes returns the scopes that have a record, sorted. After an error, or beyond 10,000
+// scopes, it returns an error with those found so far.
+//
+// It runs a SCAN of all keys on each primary. A scope whose marks are all packed is
+// listed until some seconds after they have expired.
 func (s *Store) Scopes(ctx context.Context) ([]string, error) {
 	found := scopeset.Set{}
 	for keys, err := range redisconn.Scan(ctx, s.client, keyPrefix) {

@@ -26,8 +26,9 @@ type Config struct {
 }
 
 // Store is a dedup.Store, BatchStore, Transactor and BatchTransactor, and the
-// dedup.Marks, Lister and ScopeLister for dedup.WithLock and operators. It needs no
-// Close. While handlers run, it keeps one connection of the pool for their renewals.
+// dedup.Marks and Lister for dedup.WithLock and operators. Its method Scopes(ctx)
+// returns the scopes that have a record. It needs no Close. While handlers run, it
+// keeps one connection of the pool for their renewals.
 type Store struct{ *core }
 
 type core = inbox.Store

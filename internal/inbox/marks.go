@@ -130,7 +130,10 @@ func (s *Store) List(ctx context.Context, scope string) iter.Seq2[dedup.Entry, e
 // scopeTimeout bounds the search for one scope.
 const scopeTimeout = 30 * time.Second
 
-// Scopes implements dedup.ScopeLister, with one look into the primary key for each scope.
+// Scopes returns the scopes that have a record, sorted. After an error, or beyond 10,000
+// scopes, it returns an error with those found so far.
+//
+// It reads the primary key once for each scope.
 func (s *Store) Scopes(ctx context.Context) ([]string, error) {
 	found := scopeset.Set{}
 	for after := ""; ; {

@@ -1,4 +1,4 @@
-// Package scopeset collects the answer of a dedup.ScopeLister.
+// Package scopeset collects the answer of a store's Scopes.
 package scopeset
 
 import (
