@@ -43,7 +43,7 @@ type Config struct {
 	Observer func(Event)
 	// Tracer, if set, makes a span for each call, and for each try of an adapter on this
 	// guard. See package tracing.
-	Tracer Tracer
+	Tracer *Tracer
 	// Logger gets takeovers, lost leases and failed writes. Default slog.Default().
 	Logger *slog.Logger
 }

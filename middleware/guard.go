@@ -11,6 +11,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/claim"
+	"github.com/onceward/onceward/internal/trace"
 )
 
 // Guard runs handlers once for each id. It is safe for concurrent use. It needs
@@ -27,7 +28,7 @@ func New(store dedup.Store, cfg Config) (*Guard, error) {
 	}
 	return (*Guard)(claim.New(store, claim.Config{
 		Scope: cfg.Scope, Holder: cfg.Holder, Lease: cfg.Lease, StoreTimeout: cfg.StoreTimeout, MarkTimeout: cfg.MarkTimeout,
-		Defaults: cfg.options(), Observer: cfg.observer(), Tracer: cfg.Tracer, Logger: cfg.Logger,
+		Defaults: cfg.options(), Observer: cfg.observer(), Tracer: trace.Reveal((*trace.Opaque)(cfg.Tracer)), Logger: cfg.Logger,
 	})), nil
 }
 

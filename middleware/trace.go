@@ -8,8 +8,8 @@ import (
 	"github.com/onceward/onceward/internal/trace"
 )
 
-// Tracer makes spans. Get one from tracing.New: its methods are not for users, and may change.
-type Tracer = trace.Tracer
+// Tracer makes spans. Get one from tracing.New, and put it in Config or outbox.Config.
+type Tracer trace.Opaque
 
 // do is run, inside a span if the guard has a Tracer.
 func (g *Guard) do(ctx context.Context, id string, opts []Option, fn func(context.Context, *claim.Run) error) (Outcome, dedup.Kept, error) {

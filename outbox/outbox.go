@@ -38,7 +38,7 @@ type Config struct {
 	Observer func(lock.BackendEvent)
 	// Tracer, if set, makes Add put the trace of its context in each message's headers.
 	// See package tracing.
-	Tracer middleware.Tracer
+	Tracer *middleware.Tracer
 	// Logger gets outages and refused rows. Default slog.Default().
 	Logger *slog.Logger
 }

@@ -28,14 +28,14 @@ type Config struct {
 
 // New returns a Tracer for middleware.Config and outbox.Config. A guard's adapters use its
 // Tracer too. It is safe for concurrent use.
-func New(cfg Config) middleware.Tracer {
+func New(cfg Config) *middleware.Tracer {
 	if cfg.Provider == nil {
 		cfg.Provider = otel.GetTracerProvider()
 	}
 	if cfg.Propagator == nil {
 		cfg.Propagator = propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, propagation.Baggage{})
 	}
-	return &tracer{otel: cfg.Provider.Tracer(instrumentationScope), propagator: cfg.Propagator}
+	return (*middleware.Tracer)(trace.Hide(&tracer{otel: cfg.Provider.Tracer(instrumentationScope), propagator: cfg.Propagator}))
 }
 
 type tracer struct {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/sqldb"
-	"github.com/onceward/onceward/internal/trace"
 	"github.com/onceward/onceward/lock"
+	"github.com/onceward/onceward/middleware"
 	tables "github.com/onceward/onceward/outbox/schema"
 )
 
@@ -31,7 +31,7 @@ type Config struct {
 	Lease           time.Duration
 	RetryEvery      time.Duration
 	Observer        func(lock.BackendEvent)
-	Tracer          trace.Tracer
+	Tracer          *middleware.Tracer
 	Logger          *slog.Logger
 }
 

@@ -4,23 +4,26 @@ import (
 	"context"
 	"maps"
 	"strings"
+
+	"github.com/onceward/onceward/internal/trace"
 )
 
 func (b *Box) traceHeaders(ctx context.Context) map[string]string {
-	if b.cfg.Tracer == nil {
+	tracer := trace.Reveal((*trace.Opaque)(b.cfg.Tracer))
+	if tracer == nil {
 		return nil
 	}
-	return b.cfg.Tracer.Headers(ctx)
+	return tracer.Headers(ctx)
 }
 
 // encodeTraced is encode with the trace's headers. It leaves them out if the message names
 // a trace of its own, or would be refused with them.
-func (b *Box) encodeTraced(m Message, trace map[string]string) (row []any, size int, _ error) {
-	if len(trace) == 0 || sharesName(m.Headers, trace) {
+func (b *Box) encodeTraced(m Message, headers map[string]string) (row []any, size int, _ error) {
+	if len(headers) == 0 || sharesName(m.Headers, headers) {
 		return b.encode(m)
 	}
 	traced := m
-	traced.Headers = maps.Clone(trace)
+	traced.Headers = maps.Clone(headers)
 	maps.Copy(traced.Headers, m.Headers)
 	if row, size, err := b.encode(traced); err == nil {
 		return row, size, nil

@@ -8,7 +8,22 @@ import (
 	"time"
 )
 
-// Tracer is published as middleware.Tracer.
+// Opaque is a Tracer whose methods users cannot reach, so that those stay free to
+// change. A *middleware.Tracer converts to a *Opaque.
+type Opaque struct{ tracer Tracer }
+
+// Hide returns t as an Opaque.
+func Hide(t Tracer) *Opaque { return &Opaque{t} }
+
+// Reveal returns the Tracer that Hide was given, or nil for a nil or zero Opaque.
+func Reveal(o *Opaque) Tracer {
+	if o == nil {
+		return nil
+	}
+	return o.tracer
+}
+
+// Tracer starts spans, and passes traces on.
 type Tracer interface {
 	// Start begins the span of one try.
 	Start(ctx context.Context, t Try) Span

@@ -28,7 +28,7 @@ var errBoom = errors.New("boom")
 type rig struct {
 	*testing.T
 	spans  *tracetest.SpanRecorder
-	tracer middleware.Tracer
+	tracer *middleware.Tracer
 	users  trace.Tracer // makes the spans of the user's own code
 }
 
