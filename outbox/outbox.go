@@ -32,8 +32,6 @@ type Config struct {
 	PollEvery time.Duration
 	// Lease is how long the rows wait after the relay that was at work has died. Default 10 s.
 	Lease time.Duration
-	// RetryEvery is how often a row that the broker has refused is tried again. Default 10 s.
-	RetryEvery time.Duration
 	// Observer, if set, is told of each statement. It must not block.
 	Observer func(lock.BackendEvent)
 	// Tracer, if set, makes Add put the trace of its context in each message's headers.
@@ -105,7 +103,8 @@ func (b *Box) Add(ctx context.Context, tx *sql.Tx, messages ...Message) error {
 
 // Relay publishes the rows until ctx ends, and then returns nil. Run it on every
 // instance: one at a time is at work. It outlasts outages of the broker and of the
-// database, and removes a row only after the broker has confirmed it.
+// database, and removes a row only after the broker has confirmed it. A row that the
+// broker refuses is tried again every 10 s.
 //
 // Messages of one topic and key are published in the order of Add, if each one's
 // transaction had committed before the next Add, or is the same.

@@ -29,7 +29,6 @@ type Config struct {
 	MaxMessageBytes int
 	PollEvery       time.Duration
 	Lease           time.Duration
-	RetryEvery      time.Duration
 	Observer        func(lock.BackendEvent)
 	Tracer          *middleware.Tracer
 	Logger          *slog.Logger
@@ -40,7 +39,12 @@ type Box struct {
 	db      sqldb.DB
 	cfg     Config
 	commits commitWatcher
+	// retryEvery is how often a row that the broker has refused is tried again.
+	retryEvery time.Duration
 }
+
+// SetRetryEvery changes how often a refused row is tried again. Tests call it before Relay.
+func SetRetryEvery(b *Box, d time.Duration) { b.retryEvery = d }
 
 // Migrate creates the tables.
 func Migrate(ctx context.Context, pool sqldb.Pool) error { return wrap(schema.Migrate(ctx, pool)) }
@@ -49,12 +53,11 @@ func Migrate(ctx context.Context, pool sqldb.Pool) error { return wrap(schema.Mi
 func New(ctx context.Context, pool sqldb.Pool, cfg Config) (*Box, error) {
 	cfg.Name, cfg.MaxMessageBytes = cmp.Or(cfg.Name, "default"), cmp.Or(cfg.MaxMessageBytes, 1_000_000)
 	cfg.PollEvery, cfg.Lease = cmp.Or(cfg.PollEvery, 500*time.Millisecond), cmp.Or(cfg.Lease, 10*time.Second)
-	cfg.RetryEvery, cfg.Logger = cmp.Or(cfg.RetryEvery, 10*time.Second), cmp.Or(cfg.Logger, slog.Default())
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	err := errors.Join(
 		check.Count("MaxMessageBytes", cfg.MaxMessageBytes, maxStatementBytes),
 		check.Optional("PollEvery", cfg.PollEvery),
 		check.Between("Lease", cfg.Lease, check.MinLease, check.MaxLease),
-		check.Optional("RetryEvery", cfg.RetryEvery),
 	)
 	if check.Scope(cfg.Name) != nil {
 		err = errors.Join(err, fmt.Errorf("the Name is %.140q: give 1 to 128 of A-Z a-z 0-9 . _ -", cfg.Name))
@@ -66,7 +69,10 @@ func New(ctx context.Context, pool sqldb.Pool, cfg Config) (*Box, error) {
 	if err != nil {
 		return nil, wrap(err)
 	}
-	return &Box{db: db, cfg: cfg, commits: commitWatcher{added: make(chan struct{}, 1), wake: make(chan struct{}, 1)}}, nil
+	return &Box{
+		db: db, cfg: cfg, retryEvery: 10 * time.Second,
+		commits: commitWatcher{added: make(chan struct{}, 1), wake: make(chan struct{}, 1)},
+	}, nil
 }
 
 func wrap(err error) error {

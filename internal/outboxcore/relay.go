@@ -130,7 +130,7 @@ func (r *relay) dueRetries() (seqs []int64, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	r.nextRetry, r.retryAfter = time.Now().Add(r.cfg.RetryEvery), 0
+	r.nextRetry, r.retryAfter = time.Now().Add(r.retryEvery), 0
 	for _, first := range firsts {
 		seqs = append(seqs, first[0])
 	}

@@ -164,7 +164,7 @@ func orderThroughFailures(r *rig) {
 		return nil
 	}}
 	for range 2 {
-		r.relay(r.open(outbox.Config{RetryEvery: 50 * time.Millisecond, PollEvery: 50 * time.Millisecond, Lease: time.Minute}), b)
+		r.relay(r.openRetrying(50*time.Millisecond, outbox.Config{PollEvery: 50 * time.Millisecond, Lease: time.Minute}), b)
 	}
 	r.awaitBacklog(0, 0)
 	for _, key := range []string{"a", "b", "c"} {
@@ -174,7 +174,7 @@ func orderThroughFailures(r *rig) {
 
 func commitWakes(r *rig) {
 	var statements atomic.Int64
-	box, b := r.open(outbox.Config{PollEvery: time.Hour, RetryEvery: time.Hour, Observer: func(lock.BackendEvent) { statements.Add(1) }}), &broker{}
+	box, b := r.openRetrying(time.Hour, outbox.Config{PollEvery: time.Hour, Observer: func(lock.BackendEvent) { statements.Add(1) }}), &broker{}
 	r.relay(box, b)
 	testkit.Until(r, "the relay has started", func() bool { return statements.Load() > 0 })
 	tx := r.begin(box, keyed("t", "a")...)
@@ -216,7 +216,7 @@ func refusedRow(r *rig) {
 	var refuses atomic.Bool
 	b, log := refusing("a1", &refuses), &testkit.Log{}
 	r.add(keyed("t", append(numbered("a", behind+2), "b0")...)...)
-	r.relay(r.open(outbox.Config{RetryEvery: 100 * time.Millisecond, Logger: log.Logger()}), b)
+	r.relay(r.openRetrying(100*time.Millisecond, outbox.Config{Logger: log.Logger()}), b)
 	r.awaitBacklog(behind+1, 1)
 	r.add(append(keyed("t", "a-late", "b1"), keyed("other", "A")...)...)
 	r.awaitBacklog(behind+2, 1)

@@ -11,11 +11,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/onceward/onceward/internal/identity"
+	"github.com/onceward/onceward/internal/outboxcore"
 	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/outbox"
 	"github.com/onceward/onceward/test/testdb"
@@ -46,6 +48,13 @@ func (r *rig) open(cfg outbox.Config) *outbox.Box {
 	cfg.Name = r.name
 	box, err := outbox.New(r.Context(), r.db, cfg)
 	require.NoError(r, err)
+	return box
+}
+
+// openRetrying is open for a box that tries its refused rows again at the given interval.
+func (r *rig) openRetrying(every time.Duration, cfg outbox.Config) *outbox.Box {
+	box := r.open(cfg)
+	outboxcore.SetRetryEvery((*outboxcore.Box)(box), every)
 	return box
 }
 
