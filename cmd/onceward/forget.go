@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/dedup"
-	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/fanout"
 	"github.com/onceward/onceward/internal/redisconn"
 	"github.com/onceward/onceward/internal/text"
@@ -93,10 +92,7 @@ func (f forgotten) cells() [][2]string {
 // forgetMany deletes nothing without --yes: a prefix made of shell variables can be
 // shorter than was meant.
 func (c forgetCmd) forgetMany(s *session, prefix string) error {
-	if err := check.Scope(c.Scope); err != nil {
-		return exit{exitUsage, err}
-	}
-	marks, err := s.store()
+	marks, err := s.storeFor(c.Scope)
 	if err != nil {
 		return err
 	}

@@ -36,10 +36,7 @@ func (a keyArgs) load(s *session) (_ store, e dedup.Entry, err error) {
 	if e.ID, err = parseID(a.ID); err != nil {
 		return nil, e, exit{exitUsage, err}
 	}
-	if err := check.Scope(a.Scope); err != nil {
-		return nil, e, exit{exitUsage, err}
-	}
-	marks, err := s.store()
+	marks, err := s.storeFor(a.Scope)
 	if err == nil {
 		e.Record, err = s.load(marks, e.Key)
 	}
@@ -149,10 +146,7 @@ type listCmd struct {
 }
 
 func (c listCmd) Run(s *session) error {
-	if err := check.Scope(c.Scope); err != nil {
-		return exit{exitUsage, err}
-	}
-	marks, err := s.store()
+	marks, err := s.storeFor(c.Scope)
 	if err != nil {
 		return err
 	}

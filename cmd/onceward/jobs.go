@@ -29,10 +29,7 @@ type jobsCmd struct {
 
 // scheduler returns one without jobs. Its short lease limits the harm of a command that is killed.
 func (s *session) scheduler(scope string) (*schedule.Scheduler, store, error) {
-	if err := check.Scope(scope); err != nil {
-		return nil, nil, exit{exitUsage, err}
-	}
-	marks, err := s.store()
+	marks, err := s.storeFor(scope)
 	if err != nil {
 		return nil, nil, err
 	}

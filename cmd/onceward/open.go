@@ -21,6 +21,7 @@ import (
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/redisstore"
 	"github.com/onceward/onceward/dedup/sqlstore"
+	"github.com/onceward/onceward/internal/check"
 	"github.com/onceward/onceward/internal/dial"
 	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/lock/etcdlock"
@@ -124,6 +125,14 @@ const (
 )
 
 func (s *session) store() (store, error) { return s.storeWith(redisstore.Config{}) }
+
+// storeFor refuses a scope that is not valid before it connects.
+func (s *session) storeFor(scope string) (store, error) {
+	if err := check.Scope(scope); err != nil {
+		return nil, exit{exitUsage, err}
+	}
+	return s.store()
+}
 
 func (s *session) storeWith(onRedis redisstore.Config) (store, error) {
 	if u, err := s.url(); err == nil && isNATS(u) {
