@@ -166,7 +166,9 @@ func (r *runner) advance(c cursor, missed *gap) cursor {
 	unscheduled := later(now, r.cur.tick.Add(time.Millisecond)).Truncate(time.Millisecond)
 	if schedule.delay > 0 {
 		if !c.Paused || c.RunNow {
-			c.tick, c.open, c.RunNow, c.Next = unscheduled, true, false, 0
+			c.open = false // Only a store that went back in time still has an ended tick open.
+			c.begin(unscheduled)
+			c.RunNow, c.Next = false, 0
 		}
 		return c
 	}
