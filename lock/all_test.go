@@ -48,7 +48,7 @@ func TestDoAllInOppositeOrders(t *testing.T) {
 		var wg sync.WaitGroup
 		var inside sync.Mutex
 		for _, names := range [][]string{{"a", "b"}, {"b", "a", "b"}} {
-			locks, given := locker(t, slow, lock.Config{}), names[0]
+			locks, given := testkit.Locker(t, slow, lock.Config{}), names[0]
 			wg.Go(func() {
 				assert.NoError(t, locks.DoAll(t.Context(), names, func(ctx context.Context) error {
 					if assert.True(t, inside.TryLock()) {
@@ -70,7 +70,7 @@ func TestDoAllInOppositeOrders(t *testing.T) {
 func TestDoAllSharesOneWaitAndKeepsNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		backend := memlock.New()
-		locks, names, start := locker(t, backend, lock.Config{}), []string{"a", "b", "c"}, time.Now()
+		locks, names, start := testkit.Locker(t, backend, lock.Config{}), []string{"a", "b", "c"}, time.Now()
 		occupy(t, backend, "a", 7*time.Second)
 		occupy(t, backend, "c", 14*time.Second)
 		err := locks.DoAll(t.Context(), names, mustNotRun(t), lock.WithWait(10*time.Second))
@@ -88,7 +88,7 @@ func TestDoAllLosesAnyLock(t *testing.T) {
 	for _, name := range names {
 		synctest.Test(t, func(t *testing.T) {
 			backend := memlock.New()
-			locks := locker(t, backend, lock.Config{})
+			locks := testkit.Locker(t, backend, lock.Config{})
 			err := locks.DoAll(t.Context(), names, func(ctx context.Context) error {
 				evict(t, backend, name)
 				testkit.Recv(t, ctx.Done())
@@ -106,7 +106,7 @@ func TestDoAllLosesAnyLock(t *testing.T) {
 func TestDoAllLosesALockWhileItWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		backend := memlock.New()
-		locks := locker(t, backend, lock.Config{})
+		locks := testkit.Locker(t, backend, lock.Config{})
 		occupy(t, backend, "b", time.Hour)
 		result := testkit.Go(func() error { return locks.DoAll(t.Context(), []string{"a", "b"}, mustNotRun(t)) })
 		synctest.Wait()
@@ -116,7 +116,7 @@ func TestDoAllLosesALockWhileItWaits(t *testing.T) {
 }
 
 func TestDoAllReleasesAfterAPanicAndReenters(t *testing.T) {
-	locks := locker(t, memlock.New(), lock.Config{})
+	locks := testkit.Locker(t, memlock.New(), lock.Config{})
 	assert.Panics(t, func() {
 		_ = locks.DoAll(t.Context(), []string{"a", "b"}, func(ctx context.Context) error {
 			assert.NoError(t, locks.DoAll(ctx, []string{"b", "c"}, nothing, lock.Reentrant(), lock.WithWait(0)))
@@ -132,11 +132,11 @@ func TestDoAllRefusesBeforeItTakesAnything(t *testing.T) {
 	for i := range 101 {
 		many = append(many, strconv.Itoa(i))
 	}
-	untouched := locker(t, failing(memlock.New(), "acquire"), lock.Config{})
+	untouched := testkit.Locker(t, failing(memlock.New(), "acquire"), lock.Config{})
 	for _, names := range [][]string{nil, {"a", ""}, {"a", "b" + string(make([]byte, 1024))}, many} {
 		assert.ErrorIs(t, untouched.DoAll(t.Context(), names, mustNotRun(t)), lock.ErrInvalid)
 	}
 	assert.ErrorIs(t, untouched.DoAll(t.Context(), many[:2], mustNotRun(t), lock.WithWait(-1)), lock.ErrInvalid)
 	many[100] = many[0]
-	assert.NoError(t, locker(t, memlock.New(), lock.Config{}).DoAll(t.Context(), many, nothing))
+	assert.NoError(t, testkit.Locker(t, memlock.New(), lock.Config{}).DoAll(t.Context(), many, nothing))
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/lock/memlock"
 )
@@ -16,7 +17,7 @@ import (
 func TestIndefiniteIsSeenByOtherProcesses(t *testing.T) {
 	for holder, seen := range map[string]string{"pod-a": "pod-a", "x" + strings.Repeat("é", 127): "x" + strings.Repeat("é", 120)} {
 		backend := memlock.New()
-		locks, other := locker(t, backend, lock.Config{Holder: holder}), locker(t, backend, lock.Config{})
+		locks, other := testkit.Locker(t, backend, lock.Config{Holder: holder}), testkit.Locker(t, backend, lock.Config{})
 		require.NoError(t, locks.Do(t.Context(), "n", func(ctx context.Context) error {
 			stored, _, _ := backend.Holder(ctx, "n")
 			assert.Equal(t, seen+" [indefinite]", stored.Holder, "the stored format")

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/lock/memlock"
 )
@@ -21,13 +22,6 @@ import (
 var errBoom = errors.New("boom")
 
 func nothing(context.Context) error { return nil }
-
-func locker(t *testing.T, backend lock.Backend, cfg lock.Config) *lock.Locker {
-	t.Helper()
-	locks, err := lock.New(backend, cfg)
-	require.NoError(t, err)
-	return locks
-}
 
 // faulty asks before ahead of each call. An error takes the call's place.
 type faulty struct {
@@ -68,11 +62,11 @@ func failing(backend lock.Backend, ops ...string) lock.Backend {
 func TestErrorsAreToldApart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, backend := t.Context(), memlock.New()
-		lease, err := locker(t, failing(backend, "renew"), lock.Config{}).Acquire(ctx, "n")
+		lease, err := testkit.Locker(t, failing(backend, "renew"), lock.Config{}).Acquire(ctx, "n")
 		require.NoError(t, err)
 		got := map[error]error{
-			lock.ErrBusy:        locker(t, backend, lock.Config{}).TryDo(ctx, "n", nothing),
-			lock.ErrUnavailable: locker(t, failing(backend, "acquire"), lock.Config{}).Do(ctx, "n", nothing),
+			lock.ErrBusy:        testkit.Locker(t, backend, lock.Config{}).TryDo(ctx, "n", nothing),
+			lock.ErrUnavailable: testkit.Locker(t, failing(backend, "acquire"), lock.Config{}).Do(ctx, "n", nothing),
 		}
 		time.Sleep(time.Minute)
 		got[lock.ErrLeaseLost] = lease.Release(ctx)
@@ -86,7 +80,7 @@ func TestErrorsAreToldApart(t *testing.T) {
 
 func TestDoReportsTheWorkNotTheRelease(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		locks := locker(t, failing(memlock.New(), "release", "renew"), lock.Config{})
+		locks := testkit.Locker(t, failing(memlock.New(), "release", "renew"), lock.Config{})
 		assert.NoError(t, locks.Do(t.Context(), "a", nothing))
 		err := locks.Do(t.Context(), "b", func(ctx context.Context) error { <-ctx.Done(); return errBoom })
 		assert.ErrorIs(t, err, errBoom)
@@ -95,7 +89,7 @@ func TestDoReportsTheWorkNotTheRelease(t *testing.T) {
 }
 
 func TestPanicReleases(t *testing.T) {
-	locks := locker(t, memlock.New(), lock.Config{})
+	locks := testkit.Locker(t, memlock.New(), lock.Config{})
 	assert.PanicsWithValue(t, "x", func() { _ = locks.Do(t.Context(), "n", func(context.Context) error { panic("x") }) })
 	assert.NoError(t, locks.TryDo(t.Context(), "n", nothing))
 }
@@ -109,10 +103,10 @@ func TestHolderIsCancelledBeforeAnotherEnters(t *testing.T) {
 			}
 			return ctx.Err()
 		}}
-		lease, err := locker(t, hung, lock.Config{}).Acquire(t.Context(), "n", lock.WithLease(10*time.Second))
+		lease, err := testkit.Locker(t, hung, lock.Config{}).Acquire(t.Context(), "n", lock.WithLease(10*time.Second))
 		require.NoError(t, err)
 		assert.Equal(t, 9*time.Second, lease.Remaining())
-		require.NoError(t, locker(t, backend, lock.Config{}).Do(t.Context(), "n", func(context.Context) error {
+		require.NoError(t, testkit.Locker(t, backend, lock.Config{}).Do(t.Context(), "n", func(context.Context) error {
 			assert.ErrorIs(t, context.Cause(lease.Context()), lock.ErrLeaseLost)
 			return nil
 		}))
@@ -129,7 +123,7 @@ func TestContendersQueueLocallyAndInOrder(t *testing.T) {
 			order    []int
 			wg       sync.WaitGroup
 		)
-		locks := locker(t, faulty{memlock.New(), func(_ context.Context, op string) error {
+		locks := testkit.Locker(t, faulty{memlock.New(), func(_ context.Context, op string) error {
 			if op == "acquire" {
 				acquires.Add(1)
 			}
@@ -155,14 +149,14 @@ func TestPerCallTimes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var renewals atomic.Int32
 		ctx, backend, start := t.Context(), memlock.New(), time.Now()
-		a := locker(t, backend, lock.Config{Observer: func(e lock.Event) {
+		a := testkit.Locker(t, backend, lock.Config{Observer: func(e lock.Event) {
 			if e.Kind == lock.EventRenewed {
 				renewals.Add(1)
 			}
 		}})
 		lease, err := a.Acquire(ctx, "n", lock.WithLease(10*time.Second), lock.WithRenewEvery(time.Second), lock.WithMaxHold(20500*time.Millisecond))
 		require.NoError(t, err)
-		for _, locks := range []*lock.Locker{a, locker(t, backend, lock.Config{})} {
+		for _, locks := range []*lock.Locker{a, testkit.Locker(t, backend, lock.Config{})} {
 			assert.ErrorIs(t, locks.Do(ctx, "n", nothing, lock.WithWait(3*time.Second)), lock.ErrBusy)
 		}
 		assert.Equal(t, 6*time.Second, time.Since(start))
@@ -176,7 +170,7 @@ func TestPerCallTimes(t *testing.T) {
 }
 
 func TestReentrancyIsExplicit(t *testing.T) {
-	locks := locker(t, memlock.New(), lock.Config{})
+	locks := testkit.Locker(t, memlock.New(), lock.Config{})
 	outer, err := locks.Acquire(t.Context(), "n")
 	require.NoError(t, err)
 	assert.ErrorIs(t, locks.TryDo(outer.Context(), "n", nothing), lock.ErrBusy)
@@ -197,8 +191,8 @@ func TestLeaseOutlivesItsCancelledContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		backend := memlock.New()
 		ctx, cancel := context.WithCancel(t.Context())
-		other := locker(t, backend, lock.Config{})
-		require.NoError(t, locker(t, backend, lock.Config{}).Do(ctx, "n", func(context.Context) error {
+		other := testkit.Locker(t, backend, lock.Config{})
+		require.NoError(t, testkit.Locker(t, backend, lock.Config{}).Do(ctx, "n", func(context.Context) error {
 			cancel()
 			time.Sleep(time.Hour)
 			assert.ErrorIs(t, other.TryDo(t.Context(), "n", nothing), lock.ErrBusy)
@@ -209,7 +203,7 @@ func TestLeaseOutlivesItsCancelledContext(t *testing.T) {
 }
 
 func TestBadInput(t *testing.T) {
-	locks := locker(t, memlock.New(), lock.Config{})
+	locks := testkit.Locker(t, memlock.New(), lock.Config{})
 	for cause, err := range map[string]error{
 		"it is empty":          locks.Do(t.Context(), "", nothing),
 		"1025 bytes":           locks.Do(t.Context(), strings.Repeat("n", 1025), nothing),

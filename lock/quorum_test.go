@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/lock/memlock"
 )
@@ -27,7 +28,7 @@ func TestQuorumHealsAndSkipsASilentMember(t *testing.T) {
 		require.NoError(t, err)
 		_, err = late.Acquire(t.Context(), lock.Request{Name: "n", Owner: "a loser's vote", Lease: time.Second})
 		require.NoError(t, err)
-		lease, err := locker(t, quorum, lock.Config{Lease: 10 * time.Second}).Acquire(t.Context(), "n")
+		lease, err := testkit.Locker(t, quorum, lock.Config{Lease: 10 * time.Second}).Acquire(t.Context(), "n")
 		require.NoError(t, err)
 		assert.Equal(t, 8910*time.Millisecond, lease.Remaining(), "less drift and the watchdog's margin")
 		_, fenced := lock.Fence(lease.Context(), "n")

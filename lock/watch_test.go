@@ -32,7 +32,7 @@ func (w watching) WatchLoss(ctx context.Context, _ lock.Request, _ int64) error 
 func TestAFailedWatchIsRenewedAndEndsWithTheHold(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		backend := watching{memlock.New(), make(chan error)}
-		locks := locker(t, backend, lock.Config{Lease: time.Hour})
+		locks := testkit.Locker(t, backend, lock.Config{Lease: time.Hour})
 		lease, err := locks.Acquire(t.Context(), "n")
 		require.NoError(t, err)
 		backend.results <- errBoom

@@ -3,6 +3,7 @@
 package testkit
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"log/slog"
@@ -12,10 +13,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/lock"
 	"github.com/onceward/onceward/middleware"
 )
 
@@ -80,6 +83,22 @@ func Guard(t testing.TB, store dedup.Store, cfg middleware.Config) *middleware.G
 	guard, err := middleware.New(store, cfg)
 	require.NoError(t, err)
 	return guard
+}
+
+// Do calls guard.Do, checks its outcome, and returns its error.
+func Do(t testing.TB, guard *middleware.Guard, id string, fn func(context.Context) error, want middleware.Outcome) error {
+	t.Helper()
+	outcome, err := guard.Do(t.Context(), id, fn)
+	assert.Equal(t, want, outcome, "id %s, error: %v", id, err)
+	return err
+}
+
+// Locker returns a Locker on the backend.
+func Locker(t testing.TB, backend lock.Backend, cfg lock.Config) *lock.Locker {
+	t.Helper()
+	locks, err := lock.New(backend, cfg)
+	require.NoError(t, err)
+	return locks
 }
 
 // List collects values from many goroutines.

@@ -53,7 +53,7 @@ func TestBackends(t *testing.T) {
 }
 
 func baseline(t *testing.T, s site) {
-	locks := locker(t, s.open(t, direct), lock.Config{Lease: 2 * time.Minute, CallTimeout: time.Minute})
+	locks := testkit.Locker(t, s.open(t, direct), lock.Config{Lease: 2 * time.Minute, CallTimeout: time.Minute})
 	var (
 		next atomic.Int32
 		wg   sync.WaitGroup
@@ -71,7 +71,7 @@ func baseline(t *testing.T, s site) {
 
 func cutOff(t *testing.T, s site) {
 	backend, proxies := s.proxied(t)
-	a, b := locker(t, backend, lock.Config{Lease: session}), locker(t, s.open(t, direct), lock.Config{})
+	a, b := testkit.Locker(t, backend, lock.Config{Lease: session}), testkit.Locker(t, s.open(t, direct), lock.Config{})
 	lease, err := a.Acquire(t.Context(), "cut")
 	require.NoError(t, err)
 	assert.ErrorIs(t, b.TryDo(t.Context(), "cut", nothing), lock.ErrBusy)
@@ -84,7 +84,7 @@ func cutOff(t *testing.T, s site) {
 	assert.ErrorIs(t, context.Cause(lease.Context()), lock.ErrLeaseLost)
 
 	all(proxies, (*faultproxy.Proxy).Refuse)
-	impatient := locker(t, backend, lock.Config{CallTimeout: time.Second})
+	impatient := testkit.Locker(t, backend, lock.Config{CallTimeout: time.Second})
 	err = impatient.Do(t.Context(), "free", nothing)
 	assert.ErrorIs(t, err, lock.ErrUnavailable)
 	assert.NotErrorIs(t, err, lock.ErrBusy)
@@ -124,7 +124,7 @@ func linearizable(t *testing.T, s site) {
 	now := func() int64 { return int64(time.Since(start)) }
 	for client := range 4 {
 		backend, proxies := s.proxied(t)
-		locks, random := locker(t, backend, lock.Config{Lease: session}), rand.New(rand.NewPCG(1, uint64(client)))
+		locks, random := testkit.Locker(t, backend, lock.Config{Lease: session}), rand.New(rand.NewPCG(1, uint64(client)))
 		wg.Go(func() {
 			for (history.Len() < 300 || len(proxies) > 0 && cuts.Load() < 12) && time.Since(start) < 2*testkit.Patience {
 				if len(proxies) > 0 && random.IntN(8) == 0 && cuts.Add(1) <= 12 {
@@ -166,7 +166,7 @@ func TestShortLeasesAreRefused(t *testing.T) {
 	t.Parallel()
 	for name, cause := range map[string]string{"etcd": "no less than 2 s", "zookeeper": "session timeout of 4s"} {
 		s := sites[name](t)
-		err := locker(t, s.open(t, direct), lock.Config{Lease: time.Second}).Do(t.Context(), "n", nothing)
+		err := testkit.Locker(t, s.open(t, direct), lock.Config{Lease: time.Second}).Do(t.Context(), "n", nothing)
 		assert.ErrorIs(t, err, lock.ErrInvalid)
 		assert.ErrorContains(t, err, cause)
 	}

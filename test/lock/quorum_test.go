@@ -15,12 +15,12 @@ import (
 // survives kills servers under a holder, and wants both it and a contender to go on.
 func survives(t *testing.T, s site, victims ...site) *lock.Locker {
 	var renewals atomic.Int32
-	a := locker(t, s.open(t, direct), lock.Config{Observer: func(e lock.Event) {
+	a := testkit.Locker(t, s.open(t, direct), lock.Config{Observer: func(e lock.Event) {
 		if e.Kind == lock.EventRenewed && e.Err == nil {
 			renewals.Add(1)
 		}
 	}})
-	b := locker(t, s.open(t, direct), lock.Config{})
+	b := testkit.Locker(t, s.open(t, direct), lock.Config{})
 	lease, err := a.Acquire(t.Context(), "n", lock.WithRenewEvery(200*time.Millisecond))
 	require.NoError(t, err)
 	for _, victim := range victims {

@@ -183,15 +183,15 @@ func TestSwitchingPackingOnInARollingDeploy(t *testing.T) {
 	client := testserver.RedisClient(t, testserver.Redis(t).Addr)
 	without := open(t, client, redisstore.Config{})
 	guard := testkit.Guard(t, without, middleware.Config{})
-	_ = do(t, guard, "before", succeed, middleware.Handled)
+	_ = testkit.Do(t, guard, "before", succeed, middleware.Handled)
 
 	with := open(t, client, packing)
 	mark(t, with, time.Hour, "first", "second", "third")
 	testkit.Until(t, "the mark is packed", func() bool {
-		_ = do(t, guard, "first", succeed, middleware.Duplicate)
+		_ = testkit.Do(t, guard, "first", succeed, middleware.Duplicate)
 		return client.Exists(t.Context(), "onceward:test:first").Val() == 0
 	})
-	_ = do(t, guard, "first", succeed, middleware.Duplicate)
+	_ = testkit.Do(t, guard, "first", succeed, middleware.Duplicate)
 	awaitPacked(t, client, "second", "third")
 	assert.Equal(t, 1, duplicates(t, open(t, client, redisstore.Config{}), "second"))
 	awaitPacked(t, client, "second") // The claim that it made before it looked is gone.
@@ -199,7 +199,7 @@ func TestSwitchingPackingOnInARollingDeploy(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, dedup.Done, record.State)
 
-	_ = do(t, guard, "after", succeed, middleware.Handled)
+	_ = testkit.Do(t, guard, "after", succeed, middleware.Handled)
 	assert.Greater(t, client.TTL(t.Context(), "onceward:test:after").Val(), time.Hour, "it does not pack")
 	assert.Equal(t, 2, duplicates(t, with, "before", "after"))
 }
@@ -221,7 +221,7 @@ func TestPackedMarksOnAFullRedis(t *testing.T) {
 	store := open(t, client, packing)
 	g, ids := testkit.Guard(t, store, middleware.Config{}), numbers(oneShard, 0, 300)
 	mark(t, store, time.Hour, oneShard+"old")
-	_ = do(t, g, oneShard+"running", func(ctx context.Context) error {
+	_ = testkit.Do(t, g, oneShard+"running", func(ctx context.Context) error {
 		return client.ConfigSet(ctx, "maxmemory", "1").Err()
 	}, middleware.Handled)
 	mark(t, store, time.Hour, ids...) // This splits sets.
@@ -233,7 +233,7 @@ func TestPackedMarksOnAFullRedis(t *testing.T) {
 
 	// No mark comes any more, so refused claims have to drop what expires.
 	testkit.Until(t, "the brief marks are dropped", func() bool {
-		assert.ErrorContains(t, do(t, g, oneShard+"new", succeed, middleware.NotRun), "OOM")
+		assert.ErrorContains(t, testkit.Do(t, g, oneShard+"new", succeed, middleware.NotRun), "OOM")
 		total := members(t, client)
 		return total == len(ids)+2
 	})

@@ -41,13 +41,6 @@ func guardOn(t *testing.T, client redis.UniversalClient, cfg middleware.Config) 
 	return testkit.Guard(t, open(t, client, redisstore.Config{}), cfg)
 }
 
-func do(t *testing.T, g *middleware.Guard, id string, fn func(context.Context) error, want middleware.Outcome) error {
-	t.Helper()
-	outcome, err := g.Do(t.Context(), id, fn)
-	assert.Equal(t, want, outcome, "id %s, error: %v", id, err)
-	return err
-}
-
 func TestContract(t *testing.T) {
 	t.Parallel()
 	check := func(t *testing.T, client redis.UniversalClient, replicas int) {
@@ -87,14 +80,14 @@ func TestCommandsPerMessage(t *testing.T) {
 	t.Parallel()
 	client := testserver.RedisClient(t, testserver.Redis(t).Addr)
 	g := guardOn(t, client, middleware.Config{})
-	_ = do(t, g, "opens the connection", succeed, middleware.Handled)
+	_ = testkit.Do(t, g, "opens the connection", succeed, middleware.Handled)
 	// count returns the SETs for 100 ids, and whether the other commands were few. Twice a
 	// second the store also looks whether the scope has packed marks.
 	count := func(prefix string, want middleware.Outcome) (sets int, fewOthers bool) {
 		require.NoError(t, client.ConfigResetStat(t.Context()).Err())
 		start := time.Now()
 		for _, id := range numbers(prefix, 0, 100) {
-			_ = do(t, g, id, succeed, want)
+			_ = testkit.Do(t, g, id, succeed, want)
 		}
 		looks, others := 1+int(2*time.Since(start).Seconds()), 0
 		for _, stat := range regexp.MustCompile(`cmdstat_(\w+):calls=(\d+)`).FindAllStringSubmatch(client.Info(t.Context(), "commandstats").Val(), -1) {
@@ -141,7 +134,7 @@ func TestConcurrentCallsSharePipelines(t *testing.T) {
 	proxy.Delay(100 * time.Millisecond)
 	var wg sync.WaitGroup
 	for i := range 1000 {
-		wg.Go(func() { _ = do(t, g, strconv.Itoa(i), succeed, middleware.Handled) })
+		wg.Go(func() { _ = testkit.Do(t, g, strconv.Itoa(i), succeed, middleware.Handled) })
 	}
 	wg.Wait()
 	assert.Less(t, pipelines.Load(), int32(200), "for 2,000 commands")
@@ -157,16 +150,16 @@ func TestLostReplies(t *testing.T) {
 		g := guardOn(t, client, middleware.Config{Lease: time.Hour})
 		dropped := proxy.DropReply(id)
 		if retries < 0 {
-			assert.ErrorIs(t, do(t, g, id, succeed, middleware.NotRun), middleware.ErrUnavailable)
+			assert.ErrorIs(t, testkit.Do(t, g, id, succeed, middleware.NotRun), middleware.ErrUnavailable)
 		}
-		_ = do(t, g, id, func(ctx context.Context) error {
+		_ = testkit.Do(t, g, id, func(ctx context.Context) error {
 			testkit.Recv(t, dropped)
 			assert.Equal(t, middleware.Attempt{Scope: "test", ID: id, Number: 1}, middleware.AttemptFrom(ctx))
 			dropped = proxy.DropReply(id)
 			return nil
 		}, middleware.Handled)
 		testkit.Recv(t, dropped)
-		_ = do(t, g, id, succeed, middleware.Duplicate)
+		_ = testkit.Do(t, g, id, succeed, middleware.Duplicate)
 	}
 }
 
@@ -176,10 +169,10 @@ func TestStallCancelsTheHolderFirst(t *testing.T) {
 	proxy := faultproxy.New(t, server.Addr)
 	a := guardOn(t, testserver.RedisClient(t, proxy.Addr), middleware.Config{Lease: time.Second})
 	b := guardOn(t, testserver.RedisClient(t, server.Addr), middleware.Config{Wait: time.Minute})
-	err := do(t, a, "m", func(held context.Context) error {
+	err := testkit.Do(t, a, "m", func(held context.Context) error {
 		proxy.Stall()
 		defer proxy.Restore()
-		_ = do(t, b, "m", func(ctx context.Context) error {
+		_ = testkit.Do(t, b, "m", func(ctx context.Context) error {
 			// The exact order is checked on a fake clock in package middleware. A
 			// cancellation that waited for the client would take over five seconds.
 			select {
@@ -200,10 +193,10 @@ func TestUnreadableRecordIsNeitherNewNorDone(t *testing.T) {
 	client := testserver.RedisClient(t, testserver.Redis(t).Addr)
 	g := guardOn(t, client, middleware.Config{})
 	client.LPush(t.Context(), "onceward:test:list", "x")
-	assert.ErrorIs(t, do(t, g, "list", succeed, middleware.NotRun), middleware.ErrUnavailable)
+	assert.ErrorIs(t, testkit.Do(t, g, "list", succeed, middleware.NotRun), middleware.ErrUnavailable)
 	for _, value := range []string{"", "0", "11", "h2 future", "h1 a b", "d1 zz r"} {
 		client.Set(t.Context(), "onceward:test:m", value, 0)
-		assert.ErrorContains(t, do(t, g, "m", succeed, middleware.NotRun), "unreadable record")
+		assert.ErrorContains(t, testkit.Do(t, g, "m", succeed, middleware.NotRun), "unreadable record")
 		assert.Equal(t, value, client.Get(t.Context(), "onceward:test:m").Val())
 	}
 }
@@ -212,13 +205,13 @@ func TestFullRedis(t *testing.T) {
 	t.Parallel()
 	client := testserver.RedisClient(t, testserver.Redis(t).Addr)
 	g := guardOn(t, client, middleware.Config{})
-	_ = do(t, g, "old", succeed, middleware.Handled)
-	_ = do(t, g, "running", func(ctx context.Context) error {
+	_ = testkit.Do(t, g, "old", succeed, middleware.Handled)
+	_ = testkit.Do(t, g, "running", func(ctx context.Context) error {
 		return client.ConfigSet(ctx, "maxmemory", "1").Err()
 	}, middleware.Handled)
-	_ = do(t, g, "old", succeed, middleware.Duplicate)
-	_ = do(t, g, "running", succeed, middleware.Duplicate)
-	assert.ErrorContains(t, do(t, g, "new", succeed, middleware.NotRun), "OOM")
+	_ = testkit.Do(t, g, "old", succeed, middleware.Duplicate)
+	_ = testkit.Do(t, g, "running", succeed, middleware.Duplicate)
+	assert.ErrorContains(t, testkit.Do(t, g, "new", succeed, middleware.NotRun), "OOM")
 }
 
 func TestScriptsSurviveAFlush(t *testing.T) {
@@ -226,12 +219,12 @@ func TestScriptsSurviveAFlush(t *testing.T) {
 	client := testserver.RedisClient(t, testserver.Redis(t).Addr)
 	g := guardOn(t, client, middleware.Config{})
 	for range 2 {
-		_ = do(t, g, "m", func(ctx context.Context) error {
+		_ = testkit.Do(t, g, "m", func(ctx context.Context) error {
 			require.NoError(t, client.ScriptFlush(ctx).Err())
 			return errors.New("boom")
 		}, middleware.Failed)
 	}
-	_ = do(t, g, "m", succeed, middleware.Handled)
+	_ = testkit.Do(t, g, "m", succeed, middleware.Handled)
 }
 
 func TestPausedReplicaMakesAClaimUnavailable(t *testing.T) {
@@ -239,14 +232,14 @@ func TestPausedReplicaMakesAClaimUnavailable(t *testing.T) {
 	primary := testserver.Redis(t)
 	replica := testserver.RedisReplica(t, primary)
 	g := testkit.Guard(t, open(t, testserver.RedisClient(t, primary.Addr), redisstore.Config{Replicas: 1, ReplicaTimeout: 2 * time.Second}), middleware.Config{})
-	_ = do(t, g, "old", succeed, middleware.Handled)
+	_ = testkit.Do(t, g, "old", succeed, middleware.Handled)
 	require.NoError(t, replica.Pause())
 	for range 2 { // The second finds its own token, and must wait all the same.
-		assert.ErrorIs(t, do(t, g, "m", succeed, middleware.NotRun), middleware.ErrUnavailable)
+		assert.ErrorIs(t, testkit.Do(t, g, "m", succeed, middleware.NotRun), middleware.ErrUnavailable)
 	}
-	_ = do(t, g, "old", succeed, middleware.Duplicate)
+	_ = testkit.Do(t, g, "old", succeed, middleware.Duplicate)
 	require.NoError(t, replica.Resume())
-	_ = do(t, g, "m", succeed, middleware.Handled)
+	_ = testkit.Do(t, g, "m", succeed, middleware.Handled)
 }
 
 func TestDecisionsAreMadeOnThePrimary(t *testing.T) {
@@ -264,11 +257,11 @@ func TestDecisionsAreMadeOnThePrimary(t *testing.T) {
 		a, b := testkit.Guard(t, store, middleware.Config{Scope: name}), testkit.Guard(t, store, middleware.Config{Scope: name})
 		for i := range 20 {
 			id := strconv.Itoa(i)
-			_ = do(t, a, id, func(context.Context) error {
-				assert.ErrorIs(t, do(t, b, id, succeed, middleware.NotRun), middleware.ErrBusy)
+			_ = testkit.Do(t, a, id, func(context.Context) error {
+				assert.ErrorIs(t, testkit.Do(t, b, id, succeed, middleware.NotRun), middleware.ErrBusy)
 				return nil
 			}, middleware.Handled)
-			_ = do(t, b, id, succeed, middleware.Duplicate)
+			_ = testkit.Do(t, b, id, succeed, middleware.Duplicate)
 		}
 	}
 	for _, replica := range cluster.Replicas {
@@ -280,7 +273,7 @@ func TestSentinelFailoverKeepsConfirmedMarks(t *testing.T) {
 	t.Parallel()
 	sentinel := testserver.RedisSentinel(t)
 	g := testkit.Guard(t, open(t, sentinel.Client(t), redisstore.Config{Replicas: 1, ReplicaTimeout: 2 * time.Second}), middleware.Config{})
-	_ = do(t, g, "m", succeed, middleware.Handled)
+	_ = testkit.Do(t, g, "m", succeed, middleware.Handled)
 	sentinel.Primary.Kill()
 	testkit.Until(t, "the replica answers", func() bool {
 		outcome, _ := g.Do(t.Context(), "m", func(context.Context) error { t.Error("it ran again"); return nil })
@@ -303,7 +296,7 @@ func TestEvictionWarning(t *testing.T) {
 		var logs testkit.Log
 		store := open(t, testserver.RedisClient(t, testserver.Redis(t, c.args...).Addr), redisstore.Config{Logger: logs.Logger()})
 		assert.Equal(t, c.warns, strings.Contains(logs.String(), "noeviction"), name)
-		_ = do(t, testkit.Guard(t, store, middleware.Config{}), "m", succeed, middleware.Handled)
+		_ = testkit.Do(t, testkit.Guard(t, store, middleware.Config{}), "m", succeed, middleware.Handled)
 	}
 }
 

@@ -28,7 +28,7 @@ func commitAndRollback(t *testing.T, server testdb.DB) {
 	store := open(t, db, sqlstore.Config{})
 	g := testkit.Guard(t, store, middleware.Config{Scope: "commit"})
 	var late context.Context
-	_ = do(t, g, "m", func(ctx context.Context) error { return errors.Join(book(ctx, 1), errBoom) }, middleware.Failed)
+	_ = testkit.Do(t, g, "m", func(ctx context.Context) error { return errors.Join(book(ctx, 1), errBoom) }, middleware.Failed)
 	assert.Panics(t, func() { _, _ = g.Do(t.Context(), "m", func(ctx context.Context) error { panic(book(ctx, 1) == nil) }) })
 	assert.Zero(t, booked(t, db, 1))
 	for _, want := range []middleware.Outcome{middleware.Handled, middleware.Duplicate} {
@@ -47,18 +47,18 @@ func commitAndRollback(t *testing.T, server testdb.DB) {
 
 	assert.ErrorContains(t, book(late, 1), "after the handler had returned")
 	assert.ErrorContains(t, book(t.Context(), 1), "needs the context of a handler")
-	_ = do(t, g, "nested", func(ctx context.Context) error {
+	_ = testkit.Do(t, g, "nested", func(ctx context.Context) error {
 		_, err := testkit.Guard(t, memstore.New(), middleware.Config{}).Do(ctx, "m", func(ctx context.Context) error { return book(ctx, 1) })
 		assert.ErrorContains(t, err, "needs the context of a handler")
 		return nil
 	}, middleware.Handled)
 
-	err = do(t, g, "ended", func(ctx context.Context) error {
+	err = testkit.Do(t, g, "ended", func(ctx context.Context) error {
 		tx, _ := sqlstore.Tx(ctx)
 		return errors.Join(book(ctx, 2), tx.Rollback())
 	}, middleware.Failed)
 	assert.True(t, middleware.IsPermanent(err), err)
-	_ = do(t, g, "lost", func(ctx context.Context) error {
+	_ = testkit.Do(t, g, "lost", func(ctx context.Context) error {
 		tx, _ := sqlstore.Tx(ctx)
 		require.NoError(t, book(ctx, 2))
 		// What a deadlock or an interrupt does, with a handler that ignores the error.
@@ -119,9 +119,9 @@ func staleHolder(t *testing.T, server testdb.DB) {
 	store := open(t, db, sqlstore.Config{})
 	a := testkit.Guard(t, store, middleware.Config{Scope: "stale"})
 	b := testkit.Guard(t, open(t, db, sqlstore.Config{}), middleware.Config{Scope: "stale"})
-	err := do(t, a, "m", func(ctx context.Context) error {
+	err := testkit.Do(t, a, "m", func(ctx context.Context) error {
 		testdb.Exec(t, db, "UPDATE onceward_messages SET lease_until = 0 WHERE scope = 'stale'")
-		_ = do(t, b, "m", func(ctx context.Context) error { return book(ctx, 4) }, middleware.Handled)
+		_ = testkit.Do(t, b, "m", func(ctx context.Context) error { return book(ctx, 4) }, middleware.Handled)
 		return book(ctx, 4)
 	}, middleware.Failed)
 	assert.ErrorIs(t, err, middleware.ErrLeaseLost)
@@ -132,13 +132,13 @@ func lostCommit(t *testing.T, server testdb.DB) {
 	proxy, db := faultproxy.New(t, server.Addr), server.Open(t)
 	g := testkit.Guard(t, open(t, server.Via(proxy.Addr).Open(t), sqlstore.Config{}), middleware.Config{Scope: "lost"})
 	var dropped <-chan struct{}
-	_ = do(t, g, "reply lost", func(ctx context.Context) error {
+	_ = testkit.Do(t, g, "reply lost", func(ctx context.Context) error {
 		defer func() {
 			dropped = proxy.DropReply(map[string]string{"postgres": "commit", "mariadb": "COMMIT"}[server.Kind])
 		}()
 		return book(ctx, 5)
 	}, middleware.Handled)
 	testkit.Recv(t, dropped)
-	_ = do(t, g, "cut", func(ctx context.Context) error { defer proxy.Cut(); return book(ctx, 5) }, middleware.Failed)
+	_ = testkit.Do(t, g, "cut", func(ctx context.Context) error { defer proxy.Cut(); return book(ctx, 5) }, middleware.Failed)
 	assert.Equal(t, 1, booked(t, db, 5))
 }

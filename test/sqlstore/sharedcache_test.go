@@ -64,14 +64,14 @@ func TestSQLiteWithASharedCache(t *testing.T) {
 			for n := range 8 {
 				wg.Go(func() {
 					for _, want := range []middleware.Outcome{middleware.Handled, middleware.Duplicate} {
-						_ = do(t, guard, strconv.Itoa(n), func(ctx context.Context) error { return book(ctx, 1) }, want)
+						_ = testkit.Do(t, guard, strconv.Itoa(n), func(ctx context.Context) error { return book(ctx, 1) }, want)
 					}
 				})
 			}
 			wg.Wait()
 			assert.Equal(t, 8, booked(t, db, 1))
 
-			_ = do(t, guard, "locked", func(ctx context.Context) error { return errors.Join(book(ctx, 2), errTableLocked) }, middleware.Failed)
+			_ = testkit.Do(t, guard, "locked", func(ctx context.Context) error { return errors.Join(book(ctx, 2), errTableLocked) }, middleware.Failed)
 			record, err := store.Load(t.Context(), dedup.Key{Scope: guard.Scope(), ID: "locked"})
 			require.NoError(t, err)
 			assert.Zero(t, record.History.Failures, "a locked table is not the message's fault")

@@ -45,7 +45,7 @@ func TestSQLiteNeverShowsAnUncommittedMark(t *testing.T) {
 	}}))
 	// The commit waits for the copy, so a copy that waits for the commit must give up.
 	second = testkit.Guard(t, store, middleware.Config{StoreTimeout: time.Second})
-	err := do(t, testkit.Guard(t, store, middleware.Config{}), "m", writeOrphan, middleware.Failed)
+	err := testkit.Do(t, testkit.Guard(t, store, middleware.Config{}), "m", writeOrphan, middleware.Failed)
 	assert.ErrorContains(t, err, "FOREIGN KEY")
 	assert.Equal(t, middleware.NotRun, testkit.Recv(t, outcomes))
 }

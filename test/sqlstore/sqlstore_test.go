@@ -64,13 +64,6 @@ func booked(t *testing.T, db *sql.DB, n int) int {
 	return testdb.Int(t, db, fmt.Sprint("SELECT count(*) FROM booked WHERE n = ", n))
 }
 
-func do(t *testing.T, g *middleware.Guard, id string, fn func(context.Context) error, want middleware.Outcome) error {
-	t.Helper()
-	outcome, err := g.Do(t.Context(), id, fn)
-	assert.Equal(t, want, outcome, "id %s, error: %v", id, err)
-	return err
-}
-
 func TestStore(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, server testdb.DB) {
 		t.Run("schema", func(t *testing.T) { schemaLife(t, server) })
@@ -185,7 +178,7 @@ func storedFormat(t *testing.T, server testdb.DB) {
 	}, got)
 
 	testdb.Exec(t, db, "UPDATE onceward_messages SET state = 9 WHERE scope = 'v1' AND version = 3")
-	assert.ErrorContains(t, do(t, testkit.Guard(t, store, middleware.Config{Scope: "v1"}), "c", succeed, middleware.NotRun), "unreadable record")
+	assert.ErrorContains(t, testkit.Do(t, testkit.Guard(t, store, middleware.Config{Scope: "v1"}), "c", succeed, middleware.NotRun), "unreadable record")
 }
 
 // These rows too must mean the same in every later release.
@@ -264,7 +257,7 @@ func sweep(t *testing.T, server testdb.DB) {
 	}
 	rows = append(rows, "('old', 'renewed', 1, 1, 'alive', '', 0, 0, 0, 0, 0, NULL, NULL, NULL, 0, 1)")
 	testdb.Exec(t, db, "INSERT INTO onceward_renewals VALUES ('alive', 0, 4000000000000), ('gone', 0, 1)", "INSERT INTO onceward_messages VALUES "+strings.Join(rows, ","))
-	_ = do(t, testkit.Guard(t, store, middleware.Config{}), "starts a sweep", succeed, middleware.Handled)
+	_ = testkit.Do(t, testkit.Guard(t, store, middleware.Config{}), "starts a sweep", succeed, middleware.Handled)
 	testkit.Until(t, "it is over", func() bool {
 		return testdb.Int(t, db, "SELECT count(*) FROM onceward_renewals WHERE owner = 'gone'") == 0 &&
 			testdb.Int(t, db, "SELECT count(*) FROM onceward_messages WHERE scope = 'old'") <= 1
