@@ -79,7 +79,7 @@ func (r *runner) sleep(d time.Duration) bool {
 // poll reports whether there is something else to wait for now. An error waits for the next poll.
 func (r *runner) poll() (changed bool) {
 	before := r.cur
-	c, err := r.look(r.live, r.job.Name)
+	c, err := r.loadCursor(r.live, r.job.Name)
 	if r.polled = time.Now(); err != nil {
 		return false
 	}

@@ -104,7 +104,7 @@ func (s *Scheduler) Resume(ctx context.Context, job string) error {
 	})
 }
 
-// RunNow asks for one tick out of turn, also of a paused job, and does not wait for it. An
+// RunNow asks for one extra tick, also of a paused job, and does not wait for it. An
 // instance begins it within Config.PollEvery, or after the tick that is running, with that
 // moment as its Time. Requests that come before it has begun are merged.
 func (s *Scheduler) RunNow(ctx context.Context, job string) error {
@@ -157,7 +157,7 @@ func (s *Scheduler) find(ctx context.Context, job string) (cursor, error) {
 	if err := checkName(job); err != nil {
 		return cursor{}, fmt.Errorf("%w: %w", lock.ErrInvalid, err)
 	}
-	c, err := s.look(ctx, job)
+	c, err := s.loadCursor(ctx, job)
 	if errors.Is(err, lock.ErrBusy) {
 		c, err = s.update(ctx, job, unchanged, isBusy)
 	}

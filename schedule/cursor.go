@@ -102,8 +102,8 @@ func (s *Scheduler) changeCursor(ctx context.Context, id string, change func(cur
 	return read, next.open != read.open || !next.tick.Equal(read.tick) || next.encode() != read.encode(), nil
 }
 
-// look reads a cursor in one try. Where the store allows it, it writes nothing.
-func (s *Scheduler) look(ctx context.Context, job string) (cursor, error) {
+// loadCursor reads a cursor in one try. Where the store allows it, it writes nothing.
+func (s *Scheduler) loadCursor(ctx context.Context, job string) (cursor, error) {
 	record, err := s.claimer.Load(ctx, job+stored.CursorSuffix)
 	switch {
 	case errors.Is(err, errors.ErrUnsupported):

@@ -24,7 +24,7 @@ type member struct {
 	consumer *group.Consumer
 
 	// The client joins by itself, so its callbacks wait for begun before they use the
-	// two fields below. Those stay nil if the first look at the topics fails.
+	// two fields below. Those stay nil if the first PrepareJoin fails.
 	begun   chan struct{}
 	session *group.Session[*kgo.Record]
 	poller  *poller
@@ -43,7 +43,7 @@ func (m *member) run(ctx context.Context, opts []kgo.Opt) error {
 	defer client.CloseAllowingRebalance()
 	cluster := &cluster{client: client, settings: m.settings}
 	m.consumer.Cluster = cluster
-	topics, err := m.consumer.Look(ctx)
+	topics, err := m.consumer.PrepareJoin(ctx)
 	if err == nil {
 		m.session = group.Begin(ctx, m.consumer, topics, group.Member[*kgo.Record]{
 			Policy: m.policy, Describe: describe, Commit: cluster.commit, ErrRebalancing: kerr.RebalanceInProgress,

@@ -78,7 +78,7 @@ func (c *consumer) runSession(ctx context.Context, handler sarama.ConsumerGroupH
 	if err := c.connect(); err != nil {
 		return err
 	}
-	topics, err := c.Look(ctx)
+	topics, err := c.PrepareJoin(ctx)
 	if err != nil {
 		return err
 	}

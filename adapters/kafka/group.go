@@ -58,7 +58,7 @@ func (g Group) memberSettings() *sarama.Config {
 	cfg := g.settings()
 	cfg.Consumer.Offsets.Initial = sarama.OffsetOldest
 	cfg.Consumer.Group.ResetInvalidOffsets = true
-	cfg.Consumer.Fetch.Max = 0 // sarama passes over a record that is larger.
+	cfg.Consumer.Fetch.Max = 0 // sarama skips a record that is larger.
 	cfg.Consumer.Return.Errors = true
 	cfg.Metadata.Full = false // The client can then be made while the brokers are down.
 	return cfg

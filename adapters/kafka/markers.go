@@ -15,7 +15,7 @@ import (
 // deleted it, nothing could tell it from a lost record. Consume therefore reads
 // what follows a commit that stands still, and moves the commit past such offsets.
 
-// What one look may read. A longer run of aborted records takes several.
+// What one scan may read. A longer run of aborted records takes several.
 const (
 	markerBytesPerPartition = 256 << 10
 	markerBytesPerBroker    = 4 << 20

@@ -15,8 +15,8 @@ import (
 	"github.com/onceward/onceward/internal/ctxutil"
 )
 
-// lastLookTimeout bounds the look for transaction markers at a shutdown.
-const lastLookTimeout = 5 * time.Second
+// lastScanTimeout bounds the scan for transaction markers at a shutdown.
+const lastScanTimeout = 5 * time.Second
 
 // sessionHandler stands between sarama and the user's handler for one session of
 // Consume. It lets the handler have a partition only once its commit is checked.
@@ -118,11 +118,11 @@ func (s *sessionHandler) Cleanup(session sarama.ConsumerGroupSession) error {
 }
 
 // watch ends the session when its topics change. It also marks the transaction
-// markers in front of which a commit has stood still since the last look.
+// markers in front of which a commit has stood still since the last check.
 func (s *sessionHandler) watch(session sarama.ConsumerGroupSession) {
 	var previous map[group.Partition]group.Commit
 	for ctx := session.Context(); ctxutil.Sleep(ctx, group.WatchEvery); {
-		if err := s.LookAgain(ctx, s.topics); errors.Is(err, group.ErrTopicsChanged) {
+		if err := s.CheckTopics(ctx, s.topics); errors.Is(err, group.ErrTopicsChanged) {
 			s.end(err)
 			return
 		} else if err != nil {
@@ -152,7 +152,7 @@ func (s *sessionHandler) commitPastMarkers(session sarama.ConsumerGroupSession) 
 	if s.settings.Consumer.Offsets.AutoCommit.Enable {
 		session.Commit() // sarama is about to do the same.
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(session.Context()), lastLookTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(session.Context()), lastScanTimeout)
 	defer cancel()
 	if commits, err := s.Commits(ctx, claimed(session)); err == nil {
 		_ = s.cluster.commit(ctx, session, s.markPastMarkers(ctx, session, commits))

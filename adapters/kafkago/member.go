@@ -26,7 +26,7 @@ type member struct {
 func (m *member) run(ctx context.Context, cfg kafka.ConsumerGroupConfig) error {
 	defer m.cluster.close()
 	m.consumer.Cluster = m.cluster
-	topics, err := m.consumer.Look(ctx)
+	topics, err := m.consumer.PrepareJoin(ctx)
 	if err != nil {
 		return err
 	}

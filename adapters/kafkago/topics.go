@@ -35,7 +35,7 @@ func (r *topicsRequest) Required(versions map[protocol.ApiKey]int16) bool {
 	return true
 }
 
-// RawExchange reads the ids first. If a topic is replaced in between, the next look differs.
+// RawExchange reads the ids first. If a topic is replaced in between, the next check differs.
 func (r *topicsRequest) RawExchange(conn io.ReadWriter) (protocol.Message, error) {
 	ids, err := r.readIDs(conn)
 	if err != nil {

@@ -63,11 +63,11 @@ func New(primary Primary, cache dedup.Marks, cfg Config) (dedup.Store, error) {
 // cached returns the answer Duplicate if the cache has a mark, and else the zero Answer.
 func (s *store) cached(ctx context.Context, key dedup.Key) dedup.Answer {
 	if last := s.failed.Load(); last == nil {
-		if cached := s.look(ctx, key); cached.State == dedup.Done {
+		if cached := s.readCache(ctx, key); cached.State == dedup.Done {
 			return dedup.Answer{Verdict: dedup.Duplicate, Kept: cached.Kept}
 		}
 	} else if time.Since(*last) >= probeEvery && s.failed.CompareAndSwap(last, new(time.Now())) {
-		go s.look(context.Background(), key)
+		go s.readCache(context.Background(), key)
 	}
 	return dedup.Answer{}
 }
@@ -91,7 +91,7 @@ func (s *store) Complete(ctx context.Context, c dedup.Completion) error {
 	return err
 }
 
-func (s *store) look(ctx context.Context, key dedup.Key) (cached dedup.Record) {
+func (s *store) readCache(ctx context.Context, key dedup.Key) (cached dedup.Record) {
 	s.ask(ctx, func(ctx context.Context) error {
 		r, err := s.cache.Load(ctx, key)
 		if err == nil {

@@ -34,7 +34,7 @@ func ReprocessDay(ctx context.Context, store dedup.Store, group kafka.Group, day
 	return kafka.Consume(ctx, group, dayHandler{handler, day})
 }
 
-// dayHandler passes over the records of other days, without asking the store.
+// dayHandler skips the records of other days, without asking the store.
 type dayHandler struct {
 	*kafka.Handler
 	day time.Time

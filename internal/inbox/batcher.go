@@ -95,7 +95,7 @@ func (b *batcher) nextBatch() (batch []*request) {
 	return batch
 }
 
-// send does not heed the callers' contexts. One that leaves must not fail the
+// send ignores the callers' contexts. One that leaves must not fail the
 // others, and a cancelled statement would cost the connection.
 func (b *batcher) send(batch []*request) (map[dedup.Key]row, error) {
 	var (

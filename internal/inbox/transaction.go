@@ -81,7 +81,7 @@ func (t *transaction) begin(ctx context.Context) (err error) {
 }
 
 func (t *transaction) beginOnServer(ctx context.Context) (session *session, err error) {
-	for range 3 { // As sql.DB.BeginTx does, pass over connections that went stale in the pool.
+	for range 3 { // As sql.DB.BeginTx does, skip connections that went stale in the pool.
 		var conn sqldb.Conn
 		if conn, err = t.store.pool.Conn(ctx); err == nil {
 			session, err = t.store.beginSession(ctx, conn)

@@ -65,7 +65,7 @@ func (w *commitWatcher) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		for w.look() {
+		for w.dropEnded() {
 			if !ctxutil.Sleep(ctx, watchEvery) {
 				return
 			}
@@ -73,8 +73,9 @@ func (w *commitWatcher) run(ctx context.Context) {
 	}
 }
 
-// look reports whether any transaction is still open.
-func (w *commitWatcher) look() bool {
+// dropEnded forgets the transactions that have ended, and wakes the relay if there were
+// any. It reports whether one is still open.
+func (w *commitWatcher) dropEnded() bool {
 	w.mu.Lock()
 	open := w.open
 	w.open = nil

@@ -18,7 +18,7 @@ const tickInterval = 2 * time.Second
 // schedulerDeploy takes a job through a rolling deploy and then a rollback. With
 // overrun, the new scheduler starts while the old one is a tick behind.
 func (f fleet) schedulerDeploy(t *testing.T, overrun bool) {
-	// A machine that stalls for an interval makes any scheduler pass over a tick.
+	// A machine that stalls for an interval makes any scheduler skip a tick.
 	// So a missed tick fails the test only if it happens in each of three deploys.
 	for try := 1; ; try++ {
 		job := driver.Request{Op: driver.Schedule, ID: fmt.Sprint("report-", try), Every: tickInterval}

@@ -234,12 +234,12 @@ func deadLetterRoundTrip(r *rig) {
 	dead := r.topic + ".dead"
 	testserver.KafkaTopic(r, r.addr, dead, 1)
 	var (
-		ran    testkit.List[string]
-		mended atomic.Bool
+		ran   testkit.List[string]
+		fixed atomic.Bool
 	)
 	r.send(0, "k:bad", "good")
 	r.join(kafka.Config{MaxAttempts: 3, DeadLetter: kafka.DeadLetterTopic(r.producer, dead)}, recording(&ran, func(id string) error {
-		if id == "k:bad" && !mended.Load() {
+		if id == "k:bad" && !fixed.Load() {
 			return errors.New("card\ndeclined")
 		}
 		return nil
@@ -267,7 +267,7 @@ func deadLetterRoundTrip(r *rig) {
 		"Onceward-Attempts": "3", "Onceward-Interrupted": "false", "Onceward-Cause": `card\ndeclined`,
 	}, headers)
 
-	mended.Store(true)
+	fixed.Store(true)
 	_, _, err = r.producer.SendMessage(back)
 	require.NoError(r, err)
 	r.awaitCommit(0, 3)
@@ -360,8 +360,8 @@ func cooperative(r *rig) {
 
 func bounded(r *rig) {
 	var (
-		ran    testkit.List[string]
-		mended atomic.Bool
+		ran   testkit.List[string]
+		fixed atomic.Bool
 	)
 	r.send(0, numbered("m", 600)...)
 	r.join(kafka.Config{Concurrency: 4, MaxPending: 10}, func(ctx context.Context, m *sarama.ConsumerMessage) error {
@@ -369,7 +369,7 @@ func bounded(r *rig) {
 			ran.Add(string(m.Value))
 		} else if middleware.AttemptFrom(ctx).Number < 30 || ran.Len() < 9 {
 			return middleware.Later(nil, 30*time.Millisecond)
-		} else if !mended.Swap(true) {
+		} else if !fixed.Swap(true) {
 			assert.Equal(r, 9, ran.Len())
 		}
 		return nil

@@ -33,7 +33,7 @@ var onEveryClient = tests{
 	"a batch finds its culprit":               batchFindsCulprit,
 	"a dead letter comes back in its trace":   deadLetterComesBack,
 	"the outbox's publisher":                  publisher,
-	"what no retry mends is returned":         refusals,
+	"what no retry fixes is returned":         refusals,
 	"a cut connection only delays":            cutOff,
 }
 

@@ -45,7 +45,7 @@ func (c *Consumer) ReadStates(ctx context.Context, partitions []Partition) (map[
 }
 
 // CheckCommits returns a commit at the oldest record for each partition whose own is absent
-// or unusable. It passes over those without a range.
+// or unusable. It skips those without a range.
 func (c *Consumer) CheckCommits(topics map[string]Topic, states map[Partition]State) (moved map[Partition]Commit, _ error) {
 	moved = map[Partition]Commit{}
 	for p, state := range states {

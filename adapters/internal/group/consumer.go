@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// WatchEvery is how often a session looks at its topics.
+	// WatchEvery is how often a session checks its topics.
 	WatchEvery = 5 * time.Second
 	// ShortSession is how long a session must last to show that the consumer works.
 	ShortSession = 10 * time.Second
@@ -49,8 +49,9 @@ type Consumer struct {
 	startingPoints map[string]map[Partition]int64
 }
 
-// Look comes before each join. It returns the topics that exist, which are at least one.
-func (c *Consumer) Look(ctx context.Context) (map[string]Topic, error) {
+// PrepareJoin is called before each join of the group. It finds where the partitions
+// start, and returns the topics that exist, which are at least one.
+func (c *Consumer) PrepareJoin(ctx context.Context) (map[string]Topic, error) {
 	topics, err := c.Cluster.Topics(ctx, c.Topics)
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted && c.firstSeen == nil {
 		// Later on, this is more likely one broker's expired certificate than a wrong setting.
@@ -70,8 +71,8 @@ func (c *Consumer) Look(ctx context.Context) (map[string]Topic, error) {
 	return topics, c.findStartingPoints(ctx, topics)
 }
 
-// LookAgain returns ErrTopicsChanged if the topics differ from those of the session's Look.
-func (c *Consumer) LookAgain(ctx context.Context, before map[string]Topic) error {
+// CheckTopics returns ErrTopicsChanged if the topics differ from those that PrepareJoin returned.
+func (c *Consumer) CheckTopics(ctx context.Context, before map[string]Topic) error {
 	topics, err := c.Cluster.Topics(ctx, c.Topics)
 	if err != nil {
 		return err

@@ -94,7 +94,7 @@ type claim struct {
 	limit     int64 // no commit goes beyond it
 }
 
-// Begin starts a Session on the topics of a Look. It ends with ctx, or by End.
+// Begin starts a Session on the topics from PrepareJoin. It ends with ctx, or by End.
 func Begin[M any](ctx context.Context, c *Consumer, topics map[string]Topic, member Member[M]) *Session[M] {
 	s := &Session[M]{Member: member, consumer: c, topics: topics, claims: map[Partition]*claim{}}
 	s.ctx, s.end = context.WithCancelCause(ctx)
@@ -105,7 +105,7 @@ func Begin[M any](ctx context.Context, c *Consumer, topics map[string]Topic, mem
 	})
 	s.loops.Go(func() {
 		for ctxutil.Sleep(s.ctx, WatchEvery) {
-			if err := c.LookAgain(s.ctx, topics); errors.Is(err, ErrTopicsChanged) {
+			if err := c.CheckTopics(s.ctx, topics); errors.Is(err, ErrTopicsChanged) {
 				s.end(err)
 			} else {
 				c.ReportIfLive(s.ctx, err)

@@ -87,7 +87,7 @@ func mayBeDeadLetteredKiller(h dedup.History) bool {
 	return h.Interrupted && h.Failures == 0 && h.Attempts > 2 && h.Note != ""
 }
 
-// skipDeadLetteredKiller gives the claim back if it finds that mark, or cannot look.
+// skipDeadLetteredKiller gives the claim back if it finds that mark, or cannot read it.
 func (t *Try[M]) skipDeadLetteredKiller() error {
 	if !mayBeDeadLetteredKiller(t.run.History()) {
 		return nil
@@ -95,9 +95,9 @@ func (t *Try[M]) skipDeadLetteredKiller() error {
 	p := t.job.policy
 	opts := p.claimer.Supervised()
 	opts.Retention = time.Second
-	look, _, err := p.claimer.Claim(t.ctx, t.deadLetteredID(), opts)
-	if look != nil {
-		look.Abandon()
+	unmarked, _, err := p.claimer.Claim(t.ctx, t.deadLetteredID(), opts)
+	if unmarked != nil {
+		unmarked.Abandon()
 		return nil
 	} else if err == nil {
 		t.run.Log(slog.LevelWarn, "onceward: a message that was dead-lettered after crashes was delivered again, and is acknowledged; send its dead letter back to run it", nil)

@@ -14,7 +14,7 @@ import (
 // Try is one try of a Job. Its stages are Job.Claim, Handle, Record and Finish, in
 // that order, and each does nothing if an earlier one has decided the result. They
 // are separate so that an adapter can give the worker to another message between
-// them, or Abandon a try that was claimed ahead of its turn.
+// them, or Abandon a try that was claimed ahead of its predecessor.
 type Try[M any] struct {
 	job *Job[M]
 	ctx context.Context
