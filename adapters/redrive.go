@@ -21,8 +21,8 @@ type RedriveConfig struct {
 
 	// Store remembers for 400 days which letters have been sent back, so that a
 	// later run leaves them out. Letters stay where they are, and one that was sent
-	// again after its guard's retention would run again. Any redisstore or sqlstore
-	// will do. It is required, unless DryRun or Resend is set.
+	// again after its guard's retention would run again. A Store of redisstore,
+	// sqlstore, pgxstore or natsstore will do. It is required, unless DryRun or Resend is set.
 	Store dedup.Marks
 	// Resend also sends the letters that were sent back before.
 	Resend bool
@@ -47,26 +47,35 @@ const (
 	NotSent LetterStatus = "not sent"
 )
 
-// Letter is a dead letter.
+// Letter is a dead letter, as a redrive reports it.
 type Letter struct {
-	// Position is where the letter is, and Time is when it was stored there.
+	// Position is where the letter is, among the dead letters.
 	Position string
-	Time     time.Time
+	// Time is when it was stored there.
+	Time time.Time
 
-	// From is the message's position when it was given up. It and the next five
-	// fields are those of the Failure.
-	From        string
-	Scope, ID   string
-	Attempts    int
+	// From is the position that the message had when it was given up.
+	From string
+	// Scope is that of the guard that gave it up, and ID is its id there.
+	Scope, ID string
+	// Attempts is how many runs were started, on all instances.
+	Attempts int
+	// Interrupted says that one of them was cut short, so that the message's
+	// effect may have happened.
 	Interrupted bool
-	Cause       string
+	// Cause is the text of the error with which it was given up.
+	Cause string
 
+	// Status says what this redrive did with the letter.
 	Status LetterStatus
-	Err    error
+	// Err is why it could not be sent back, if Status is NotSent.
+	Err error
 }
 
-// RedriveResult counts the letters that matched, by their status, and the rest.
+// RedriveResult counts what a redrive has read.
 type RedriveResult struct {
+	// Pending, Sent, SentBefore and NotSent count the letters that matched, by their
+	// LetterStatus.
 	Pending, Sent, SentBefore, NotSent int
 	// Unmatched counts the letters that the selection left out.
 	Unmatched int

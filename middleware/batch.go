@@ -15,8 +15,10 @@ const MaxBatch = claim.MaxBatch
 // Result is what Do would have returned for one id of a batch. A nil Err always
 // means "acknowledge the message".
 type Result struct {
+	// Outcome says whether the handler ran for this id, and how that ended.
 	Outcome Outcome
-	Err     error
+	// Err is set if Outcome is NotRun or Failed.
+	Err error
 }
 
 // BatchError is a map[int]error that a batch's handler returns to name the members

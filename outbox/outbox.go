@@ -54,7 +54,8 @@ type Message = outboxcore.Message
 //	ID string // the same each time that it is sent
 type Record = outboxcore.Record
 
-// Publisher sends records to a broker. kafka.Publisher and nats.Publisher return one.
+// Publisher sends records to a broker. The function Publisher of each adapter returns
+// one: kafka, franz, kafkago and nats.
 type Publisher interface {
 	// Publish returns an error for each record, which is nil once the broker has stored it.
 	// No two of them have one key, so they may go in any order. An error in

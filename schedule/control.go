@@ -30,7 +30,9 @@ const (
 
 // Result is an entry in a job's history.
 type Result struct {
-	Tick    time.Time
+	// Tick is the tick's scheduled time.
+	Tick time.Time
+	// Outcome says whether it succeeded, was given up or was missed.
 	Outcome Outcome
 	// Ended is when that was recorded.
 	Ended time.Time
@@ -40,7 +42,9 @@ type Result struct {
 
 // Status is what the store knows of a job. A zero time means none.
 type Status struct {
-	Job    string
+	// Job is the job's name.
+	Job string
+	// Paused says that Pause was called, and Resume has not been since.
 	Paused bool
 	// Running is the latest tick, if it has begun and not ended.
 	Running time.Time

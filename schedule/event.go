@@ -40,8 +40,10 @@ type Event struct {
 	Tick     Tick
 	Duration time.Duration
 	Err      error
-	Count    int
-	Status   *Status
+	// Count is set for EventMissed.
+	Count int
+	// Status is set for EventStatus.
+	Status *Status
 }
 
 func (s *Scheduler) observe(e Event) {

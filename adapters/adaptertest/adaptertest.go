@@ -29,18 +29,22 @@ type Queue struct {
 	Unacknowledged func(ctx context.Context) (int, error)
 }
 
-// Setup is what a check gives an instance. Apart from Guard and Handle, the fields are those
-// of an adapter's Config.
+// Setup is what a check gives Queue.Consume to build its adapter from.
 type Setup struct {
+	// Guard is the guard for the adapter's handler.
 	Guard *middleware.Guard
 	// Handle is the handler. Pass it the id that the message was published with.
 	Handle func(ctx context.Context, id string) error
-	// DeadLetter is nil in the checks without one.
-	DeadLetter                    func(context.Context, adapters.Failure) error
-	Concurrency, MaxAttempts      int
+	// DeadLetter is for the adapter's DeadLetter to call. It is nil in the checks without one.
+	DeadLetter func(context.Context, adapters.Failure) error
+	// Concurrency and MaxAttempts go into the adapter's Config as they are.
+	Concurrency, MaxAttempts int
+	// MinBackoff, MaxBackoff and Grace do too.
 	MinBackoff, MaxBackoff, Grace time.Duration
-	Observer                      func(adapters.Event)
-	Logger                        *slog.Logger
+	// Observer is to get the adapter's events.
+	Observer func(adapters.Event)
+	// Logger is to get the adapter's log.
+	Logger *slog.Logger
 }
 
 // atOnce bounds the checks that run side by side, and so the load on the broker.

@@ -18,8 +18,10 @@ import (
 
 // DeadLetters is a topic that DeadLetterTopic has written to.
 type DeadLetters struct {
+	// Brokers are host:port addresses of the cluster. At least one is required.
 	Brokers []string
-	Topic   string
+	// Topic is the one that DeadLetterTopic was given. It is required.
+	Topic string
 	// Sarama, if set, gives the TLS, SASL, version and compression. It is copied.
 	Sarama *sarama.Config
 }

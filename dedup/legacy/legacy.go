@@ -25,8 +25,8 @@ type Config struct {
 	// ProcessedPrefix and LockPrefix come before the id in those keys. Defaults
 	// "message:processed:" and "message:lock:".
 	ProcessedPrefix, LockPrefix string
-	// ProcessedValue is what the old consumers write in a processed key. Any value is read as
-	// processed. Default "1".
+	// ProcessedValue is what the old consumers write in a processed key. Set it if they
+	// compare the value. The wrapper itself takes any value as processed. Default "1".
 	ProcessedValue string
 	// Logger is told of a commit whose old key could not be written. Default slog.Default().
 	Logger *slog.Logger
