@@ -36,10 +36,10 @@ func (j *Job[M]) listStep(ctx context.Context, id string, step Step, ran bool) {
 		return // The next try asks again.
 	}
 	since := time.Now().Add(-age).UnixMilli()
-	recorded := since
-	_, _ = fmt.Sscanf(run.History().Note, sinceNote, &recorded) // A new record has no note.
-	run.Release(dedup.History{Note: fmt.Sprintf(sinceNote, min(since, recorded))}, 0)
-	p.stuck.share(j.listed, time.UnixMilli(recorded), recorded < since)
+	stored := since
+	_, _ = fmt.Sscanf(run.History().Note, sinceNote, &stored) // A new record has no note.
+	run.Release(dedup.History{Note: fmt.Sprintf(sinceNote, min(since, stored))}, 0)
+	p.stuck.share(j.listed, time.UnixMilli(stored), stored < since)
 }
 
 // forgetSince lets the record of a message that is settled expire at once.
