@@ -32,13 +32,11 @@ type Config struct {
 	PollEvery time.Duration
 	// Lease is how long the rows wait after the relay that was at work has died. Default 10 s.
 	Lease time.Duration
-	// RetryEvery is how often a row that the broker has refused is tried again. Default 10 s.
-	RetryEvery time.Duration
 	// Observer, if set, is told of each statement. It must not block.
 	Observer func(lock.BackendEvent)
 	// Tracer, if set, makes Add put the trace of its context in each message's headers.
 	// See package tracing.
-	Tracer middleware.Tracer
+	Tracer *middleware.Tracer
 	// Logger gets outages and refused rows. Default slog.Default().
 	Logger *slog.Logger
 }
@@ -56,7 +54,8 @@ type Message = outboxcore.Message
 //	ID string // the same each time that it is sent
 type Record = outboxcore.Record
 
-// Publisher sends records to a broker. kafka.Publisher and nats.Publisher return one.
+// Publisher sends records to a broker. The function Publisher of each adapter returns
+// one: kafka, franz, kafkago and nats.
 type Publisher interface {
 	// Publish returns an error for each record, which is nil once the broker has stored it.
 	// No two of them have one key, so they may go in any order. An error in
@@ -105,7 +104,8 @@ func (b *Box) Add(ctx context.Context, tx *sql.Tx, messages ...Message) error {
 
 // Relay publishes the rows until ctx ends, and then returns nil. Run it on every
 // instance: one at a time is at work. It outlasts outages of the broker and of the
-// database, and removes a row only after the broker has confirmed it.
+// database, and removes a row only after the broker has confirmed it. A row that the
+// broker refuses is tried again every 10 s.
 //
 // Messages of one topic and key are published in the order of Add, if each one's
 // transaction had committed before the next Add, or is the same.

@@ -30,7 +30,9 @@ const (
 
 // Result is an entry in a job's history.
 type Result struct {
-	Tick    time.Time
+	// Tick is the tick's scheduled time.
+	Tick time.Time
+	// Outcome says whether it succeeded, was given up or was missed.
 	Outcome Outcome
 	// Ended is when that was recorded.
 	Ended time.Time
@@ -40,7 +42,9 @@ type Result struct {
 
 // Status is what the store knows of a job. A zero time means none.
 type Status struct {
-	Job    string
+	// Job is the job's name.
+	Job string
+	// Paused says that Pause was called, and Resume has not been since.
 	Paused bool
 	// Running is the latest tick, if it has begun and not ended.
 	Running time.Time
@@ -104,7 +108,7 @@ func (s *Scheduler) Resume(ctx context.Context, job string) error {
 	})
 }
 
-// RunNow asks for one tick out of turn, also of a paused job, and does not wait for it. An
+// RunNow asks for one extra tick, also of a paused job, and does not wait for it. An
 // instance begins it within Config.PollEvery, or after the tick that is running, with that
 // moment as its Time. Requests that come before it has begun are merged.
 func (s *Scheduler) RunNow(ctx context.Context, job string) error {
@@ -157,7 +161,7 @@ func (s *Scheduler) find(ctx context.Context, job string) (cursor, error) {
 	if err := checkName(job); err != nil {
 		return cursor{}, fmt.Errorf("%w: %w", lock.ErrInvalid, err)
 	}
-	c, err := s.look(ctx, job)
+	c, err := s.loadCursor(ctx, job)
 	if errors.Is(err, lock.ErrBusy) {
 		c, err = s.update(ctx, job, unchanged, isBusy)
 	}

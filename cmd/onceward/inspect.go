@@ -10,6 +10,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/internal/stored"
 	"github.com/onceward/onceward/internal/text"
 )
 
@@ -35,10 +36,7 @@ func (a keyArgs) load(s *session) (_ store, e dedup.Entry, err error) {
 	if e.ID, err = parseID(a.ID); err != nil {
 		return nil, e, exit{exitUsage, err}
 	}
-	if err := check.Scope(a.Scope); err != nil {
-		return nil, e, exit{exitUsage, err}
-	}
-	marks, err := s.store()
+	marks, err := s.storeFor(a.Scope)
 	if err == nil {
 		e.Record, err = s.load(marks, e.Key)
 	}
@@ -91,7 +89,7 @@ func describe(e dedup.Entry) message {
 	case e.State == dedup.Running:
 		m.State, m.Interrupted, m.Error = "failed", true, "its holder stopped renewing the claim"
 	case isDeadLettered(e.Record):
-		m.State, m.Error = "dead-lettered", text.Line(strings.TrimPrefix(h.Note, deadLetteredNote))
+		m.State, m.Error = "dead-lettered", text.Line(strings.TrimPrefix(h.Note, stored.DeadLetteredNote))
 	case retried:
 		m.State = "ready"
 	case e.State == dedup.Released:
@@ -148,10 +146,7 @@ type listCmd struct {
 }
 
 func (c listCmd) Run(s *session) error {
-	if err := check.Scope(c.Scope); err != nil {
-		return exit{exitUsage, err}
-	}
-	marks, err := s.store()
+	marks, err := s.storeFor(c.Scope)
 	if err != nil {
 		return err
 	}

@@ -19,11 +19,9 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/internal/stored"
 	"github.com/onceward/onceward/lock"
 )
-
-// DefaultBucket is the default of Config.Bucket.
-const DefaultBucket = "onceward"
 
 // maxReplicas is JetStream's limit.
 const maxReplicas = 5
@@ -47,14 +45,14 @@ type Config struct {
 }
 
 func (c *Config) validate() error {
-	c.Bucket, c.Logger = cmp.Or(c.Bucket, DefaultBucket), cmp.Or(c.Logger, slog.Default())
+	c.Bucket, c.Logger = cmp.Or(c.Bucket, stored.DefaultBucket), cmp.Or(c.Logger, slog.Default())
 	if !bucketName.MatchString(c.Bucket) {
 		return fmt.Errorf("the Bucket is %.140q: give 1 to 128 of A-Z a-z 0-9 _ -", c.Bucket)
 	}
 	return check.Count("Replicas", cmp.Or(c.Replicas, 1), maxReplicas)
 }
 
-// Store is a dedup.Store, Marks, Lister and ScopeLister. It needs no Close.
+// Store is a dedup.Store, Marks and Lister. It needs no Close.
 //
 // A request that finds no leader or gets no reply is sent again, until its context
 // ends or for 30 s at most.

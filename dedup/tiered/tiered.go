@@ -16,6 +16,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/check"
+	"github.com/onceward/onceward/internal/storewrap"
 	"github.com/onceward/onceward/lock"
 )
 
@@ -62,11 +63,11 @@ func New(primary Primary, cache dedup.Marks, cfg Config) (dedup.Store, error) {
 // cached returns the answer Duplicate if the cache has a mark, and else the zero Answer.
 func (s *store) cached(ctx context.Context, key dedup.Key) dedup.Answer {
 	if last := s.failed.Load(); last == nil {
-		if cached := s.look(ctx, key); cached.State == dedup.Done {
+		if cached := s.readCache(ctx, key); cached.State == dedup.Done {
 			return dedup.Answer{Verdict: dedup.Duplicate, Kept: cached.Kept}
 		}
 	} else if time.Since(*last) >= probeEvery && s.failed.CompareAndSwap(last, new(time.Now())) {
-		go s.look(context.Background(), key)
+		go s.readCache(context.Background(), key)
 	}
 	return dedup.Answer{}
 }
@@ -90,7 +91,7 @@ func (s *store) Complete(ctx context.Context, c dedup.Completion) error {
 	return err
 }
 
-func (s *store) look(ctx context.Context, key dedup.Key) (cached dedup.Record) {
+func (s *store) readCache(ctx context.Context, key dedup.Key) (cached dedup.Record) {
 	s.ask(ctx, func(ctx context.Context) error {
 		r, err := s.cache.Load(ctx, key)
 		if err == nil {
@@ -142,32 +143,7 @@ func (s *store) ask(ctx context.Context, call func(context.Context) error) {
 }
 
 func (s *store) Prepare(ctx context.Context, c dedup.Claim) (dedup.Transaction, error) {
-	transactor, ok := s.Primary.(dedup.Transactor)
-	if !ok {
-		return nil, nil
-	}
-	tx, err := transactor.Prepare(ctx, c)
-	if tx == nil || err != nil {
-		return nil, err
-	}
-	return filling{tx, s}, nil
+	return storewrap.Prepare[dedup.Transaction](ctx, s.Primary, c, s.afterCommit)
 }
 
-// filling fills the cache after the commit.
-type filling struct {
-	dedup.Transaction
-	store *store
-}
-
-func (f filling) IsTransient(err error) bool {
-	checker, ok := f.Transaction.(dedup.TransientChecker)
-	return ok && checker.IsTransient(err)
-}
-
-func (f filling) Commit(ctx context.Context, c dedup.Completion) error {
-	err := f.Transaction.Commit(ctx, c)
-	if err == nil {
-		f.store.fill(ctx, c.Key)
-	}
-	return err
-}
+func (s *store) afterCommit(ctx context.Context, c dedup.Completion) { s.fill(ctx, c.Key) }

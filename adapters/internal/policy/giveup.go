@@ -12,14 +12,11 @@ import (
 	"github.com/onceward/onceward/adapters"
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/claim"
+	"github.com/onceward/onceward/internal/stored"
 	"github.com/onceward/onceward/internal/text"
 )
 
-const (
-	deadLetterTimeout = 30 * time.Second
-	// deadLetteredNote starts the note of a message whose letter was confirmed. It is stored format.
-	deadLetteredNote = "dead-lettered: "
-)
+const deadLetterTimeout = 30 * time.Second
 
 // givenUpEarlier returns why the handler must not run again, or nil.
 func (t *Try[M]) givenUpEarlier() error {
@@ -51,7 +48,7 @@ func (t *Try[M]) giveUp() {
 		}
 		// The counts start again, so that the message runs if it is sent back.
 		history.Failures, history.Takeovers, history.Permanent = 0, 0, false
-		history.Note = text.Note(errors.New(deadLetteredNote + strings.TrimPrefix(history.Note, deadLetteredNote)))
+		history.Note = text.Note(errors.New(stored.DeadLetteredNote + strings.TrimPrefix(history.Note, stored.DeadLetteredNote)))
 	}
 
 	if t.started {
@@ -90,7 +87,7 @@ func mayBeDeadLetteredKiller(h dedup.History) bool {
 	return h.Interrupted && h.Failures == 0 && h.Attempts > 2 && h.Note != ""
 }
 
-// skipDeadLetteredKiller gives the claim back if it finds that mark, or cannot look.
+// skipDeadLetteredKiller gives the claim back if it finds that mark, or cannot read it.
 func (t *Try[M]) skipDeadLetteredKiller() error {
 	if !mayBeDeadLetteredKiller(t.run.History()) {
 		return nil
@@ -98,9 +95,9 @@ func (t *Try[M]) skipDeadLetteredKiller() error {
 	p := t.job.policy
 	opts := p.claimer.Supervised()
 	opts.Retention = time.Second
-	look, _, err := p.claimer.Claim(t.ctx, t.deadLetteredID(), opts)
-	if look != nil {
-		look.Abandon()
+	unmarked, _, err := p.claimer.Claim(t.ctx, t.deadLetteredID(), opts)
+	if unmarked != nil {
+		unmarked.Abandon()
 		return nil
 	} else if err == nil {
 		t.run.Log(slog.LevelWarn, "onceward: a message that was dead-lettered after crashes was delivered again, and is acknowledged; send its dead letter back to run it", nil)
