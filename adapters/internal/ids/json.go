@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -73,15 +75,19 @@ func field(doc []byte, path string) (string, error) {
 	return found.Str, nil
 }
 
+// escape matches a surrogate pair, the start of a lone surrogate, or the start of another escape.
+var escape = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|\\ud[89a-f]|\\.`)
+
 // hasUnpairedSurrogate looks for text that decoding has lost: all unpaired
 // surrogates decode to the same character.
 func hasUnpairedSurrogate(raw, decoded string) bool {
-	return strings.Contains(decoded, "\uFFFD") && strings.Contains(strings.ToLower(raw), `\ud`)
+	return strings.Contains(decoded, "\uFFFD") &&
+		slices.ContainsFunc(escape.FindAllString(raw, -1), func(match string) bool { return len(match) == len(`\ud8`) })
 }
 
 // CanonicalJSON returns the payload's JSON with sorted keys, no spacing and one
 // way of escaping. Numbers stay as they are written. A payload that is not JSON,
-// or whose text would be changed by decoding, is returned as it is.
+// or that decoding would lose some text or a repeated key of, is returned as it is.
 func CanonicalJSON(payload []byte) []byte {
 	doc, err := document(payload)
 	if err != nil || !utf8.Valid(doc) {
@@ -94,8 +100,23 @@ func CanonicalJSON(payload []byte) []byte {
 		return payload
 	}
 	canonical, err := json.Marshal(value)
-	if err != nil || hasUnpairedSurrogate(string(doc), string(canonical)) {
+	if err != nil || hasUnpairedSurrogate(string(doc), string(canonical)) || countKeys(canonical) != countKeys(doc) {
 		return payload
 	}
 	return canonical
+}
+
+// countKeys counts the colons outside the strings of a valid document.
+func countKeys(doc []byte) (n int) {
+	for i, quoted := 0, false; i < len(doc); i++ {
+		switch c := doc[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case c == ':' && !quoted:
+			n++
+		}
+	}
+	return n
 }

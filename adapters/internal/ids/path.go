@@ -3,6 +3,7 @@ package ids
 import (
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 )
@@ -16,6 +17,9 @@ func checkComputed(doc []byte, path string, found gjson.Result) error {
 	}
 	if part := missingPart(gjson.ParseBytes(doc), path); part != "" {
 		return fmt.Errorf("the payload has no value for %q, a part of %q: for an optional part, add a path without it with FirstOf", part, path)
+	}
+	if strings.Contains(path, "@") && strings.Contains(found.Str, "\uFFFD") && !utf8.Valid(doc) { // @tostr gives all bad bytes that one character.
+		return fmt.Errorf("the payload is not UTF-8, and the path %q loses some of its bytes: fix the producer, or Join plain paths", path)
 	}
 	madeOfNothing := found.Raw == gjson.Get("{}", path).Raw ||
 		strings.Contains(path, "@") && strings.Trim(strings.ReplaceAll(found.String(), "null", ""), "[]{},\" \t\r\n") == ""
