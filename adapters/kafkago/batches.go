@@ -1,9 +1,7 @@
 package kafkago
 
 import (
-	"bytes"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -72,7 +70,7 @@ func (f *fetchedPartition) decode(batch []byte) (header batchHeader, _ []kafka.M
 	if len(batch) <= magicAt {
 		return header, nil, io.ErrUnexpectedEOF
 	} else if batch[magicAt] < 2 {
-		messages, err := readRecords(batch)
+		messages, err := f.unpacker.oldMessage(batch, true)
 		return batchHeader{Offset: int64(binary.BigEndian.Uint64(batch))}, messages, err
 	} else if _, err := binary.Decode(batch, binary.BigEndian, &header); err != nil {
 		return header, nil, err
@@ -86,44 +84,11 @@ func (f *fetchedPartition) decode(batch []byte) (header batchHeader, _ []kafka.M
 	} else if header.Records == 0 || header.Attributes.Transactional() && slices.ContainsFunc(f.Aborted, coversBatch) {
 		return header, nil, nil
 	}
-	messages, err := readRecords(batch)
-	if err == nil && len(messages) != int(header.Records) { // kafka-go stops at a bad record without an error.
-		err = fmt.Errorf("only %d of its %d records can be read", len(messages), header.Records)
-	}
+	messages, err := f.unpacker.batch(header, batch)
 	if header.Attributes&logAppendTime != 0 {
 		for i := range messages {
 			messages[i].Time = time.UnixMilli(header.MaxTimestamp).UTC()
 		}
 	}
 	return header, messages, err
-}
-
-func readRecords(batch []byte) (messages []kafka.Message, _ error) {
-	var set protocol.RecordSet
-	sized := append(binary.BigEndian.AppendUint32(make([]byte, 0, 4+len(batch)), uint32(len(batch))), batch...)
-	if _, err := set.ReadFrom(bytes.NewBuffer(sized)); err != nil || set.Records == nil {
-		return nil, err
-	}
-	for {
-		r, err := set.Records.ReadRecord()
-		if errors.Is(err, io.EOF) {
-			return messages, nil
-		} else if err != nil {
-			return nil, err
-		}
-		key, keyErr := readAndClose(r.Key)
-		value, valueErr := readAndClose(r.Value)
-		if err := errors.Join(keyErr, valueErr); err != nil {
-			return nil, err
-		}
-		messages = append(messages, kafka.Message{Offset: r.Offset, Time: r.Time, Key: key, Value: value, Headers: r.Headers})
-	}
-}
-
-func readAndClose(b protocol.Bytes) ([]byte, error) {
-	if b == nil {
-		return nil, nil
-	}
-	data, err := protocol.ReadAll(b)
-	return data, errors.Join(err, b.Close())
 }

@@ -18,7 +18,7 @@ import (
 
 // kafka-go's Reader hands out the records of aborted transactions, and transactions' markers.
 // It also ignores the broker's timestamp, which is part of the default id. So this package
-// reads the fetches itself, and leaves to kafka-go the connections and each batch's records.
+// reads the fetches itself, and leaves to kafka-go the connections and the compression codecs.
 
 const (
 	// fetchBytes is what one fetch asks for. Kafka sends a batch that is larger all the same.
@@ -133,4 +133,6 @@ type fetchedPartition struct {
 	Aborted              []fetch.ResponseTransaction `kafka:"min=v4,max=v11,nullable"`
 	PreferredReadReplica int32                       `kafka:"min=v11,max=v11"`
 	Batches              []byte                      `kafka:"min=v0,max=v11,nullable"`
+
+	unpacker unpacker
 }
