@@ -179,7 +179,7 @@ func assemble(ctx context.Context, broker Broker, letter Message) (whole Message
 	if references == "" {
 		return letter, nil
 	}
-	if strings.Count(references, ",") > maxParts {
+	if strings.Count(references, ",") >= maxParts {
 		return whole, LetterError{fmt.Errorf("it lists more than %d parts", maxParts)}
 	}
 	for i, reference := range strings.Split(references, ",") {
@@ -189,8 +189,9 @@ func assemble(ctx context.Context, broker Broker, letter Message) (whole Message
 		}
 		if i == 0 {
 			whole = part
+			whole.Value = slices.Clip(whole.Value) // What follows it in memory is the client's.
 		} else {
-			whole.Value = append(slices.Clip(whole.Value), part.Value...)
+			whole.Value = append(whole.Value, part.Value...)
 		}
 	}
 	return whole, nil

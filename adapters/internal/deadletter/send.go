@@ -43,7 +43,7 @@ func Send(m Message, failure []Header, publish Publish) error {
 			references, rest, first = append(references, reference), rest[len(part.Value):], false
 		case !errors.Is(err, ErrTooLarge):
 			return err
-		case size <= minPart || len(references)+2*len(rest)/size > maxParts:
+		case size <= minPart || len(references)+(2*len(rest)+size-1)/size > maxParts:
 			return fmt.Errorf("even in parts, %w: raise the limit of the destination and of its client", err)
 		default:
 			size = (size + 1) / 2
