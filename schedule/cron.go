@@ -16,6 +16,7 @@ var parser = cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron
 
 // Cron reads five fields, or six with seconds first, or a descriptor such as
 // @daily. The zone is UTC unless the line starts with CRON_TZ=Europe/Paris or so.
+// A line has at most 4,096 bytes.
 //
 // Sunday is 0 or 7, and a range such as 22-2 wraps around. If neither day field is * or ?,
 // a day that matches either of them has ticks.
@@ -23,11 +24,22 @@ var parser = cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron
 // A time of day that daylight saving skips runs when the clocks change, and one
 // that it repeats runs the first time. A line for every hour follows real time.
 func Cron(line string) Schedule {
-	s, err := parseCron(strings.Fields(line))
+	s, err := parseLine(line, parseCron)
 	if err = cmp.Or(err, s.err); err != nil {
 		return Schedule{err: fmt.Errorf("the cron line %.200q: %w", line, err)}
 	}
 	return s
+}
+
+// maxLine has room for a line that lists every value of every field. It bounds the work, since
+// a term of two bytes can stand for hundreds of values.
+const maxLine = 4096
+
+func parseLine(line string, parse func(fields []string) (Schedule, error)) (Schedule, error) {
+	if len(line) > maxLine {
+		return Schedule{}, fmt.Errorf("it has %d bytes and the limit is %d: leave out the terms that repeat", len(line), maxLine)
+	}
+	return parse(strings.Fields(line))
 }
 
 var errNeverFires = errors.New("it never fires: check the day and the month")

@@ -104,7 +104,7 @@ func (j *Job) validate() error {
 		step.Concurrency = cmp.Or(step.Concurrency, 1)
 		errs = append(errs, checkName(step.Name), check.Count("Concurrency", step.Concurrency, 1<<16))
 		if step.Run == nil || slices.ContainsFunc(j.Steps[:i], func(s Step) bool { return s.Name == step.Name }) {
-			errs = append(errs, fmt.Errorf("the step %q needs a Run, and a name of its own", step.Name))
+			errs = append(errs, fmt.Errorf("the step %.140q needs a Run, and a name of its own", step.Name))
 		}
 	}
 	if (j.Run == nil) == (len(j.Steps) == 0) {

@@ -61,8 +61,12 @@ func (s *Scheduler) cursorHistory(c cursor, textOnly bool) (h dedup.History) {
 // pauseInNote returns the pause at the start of a failure's note, or zero.
 func pauseInNote(h dedup.History) time.Duration {
 	var ms int64
-	_, _ = fmt.Sscanf(h.Note, pauseNote, &ms) // It stays 0 after any other note.
-	return time.Duration(ms) * time.Millisecond
+	_, _ = fmt.Sscanf(h.Note, pauseNote, &ms)
+	// Sscanf also sets ms for a handler's error that only starts alike, such as "retry in 5 minutes".
+	if pause := time.Duration(ms) * time.Millisecond; pause > 0 && strings.HasPrefix(h.Note, fmt.Sprintf(pauseNote, pause.Milliseconds())) {
+		return pause
+	}
+	return 0
 }
 
 // failureNote returns the note for a failed run that all instances are to wait after.

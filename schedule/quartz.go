@@ -16,9 +16,9 @@ import (
 // month, day of the week and, optionally, years. One of the two day fields is ?. Sunday is 1.
 // It has L, L-2, W, LW, # and ranges that wrap around.
 //
-// The zone and daylight saving are as for Cron. So the default zone is UTC, and not the machine's.
+// The zone, daylight saving and the longest line are as for Cron. So the default zone is UTC, and not the machine's.
 func Quartz(line string) Schedule {
-	s, err := parseQuartz(strings.Fields(line))
+	s, err := parseLine(line, parseQuartz)
 	if err != nil {
 		return Schedule{err: fmt.Errorf("the Quartz line %.200q: %w", line, err)}
 	}
