@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -26,13 +27,19 @@ var password = regexp.MustCompile(`://[^:/]*:(.+)@|(?i:password)=([^&]+)`)
 
 // Redact removes from a message the passwords that the URLs hold.
 func Redact(message string, rawURLs ...string) string {
+	var secrets []string
 	for _, rawURL := range rawURLs {
 		for _, match := range password.FindAllStringSubmatch(rawURL, -1) {
 			secret := match[1] + match[2]
+			asInPath, _ := url.PathUnescape(secret)
+			asInQuery, _ := url.QueryUnescape(secret)
+			secrets = append(secrets, secret, asInPath, asInQuery)
+		}
+	}
+	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) }) // One may be a part of another.
+	for _, secret := range secrets {
+		if secret != "" {
 			message = strings.ReplaceAll(message, secret, "***")
-			if decoded, err := url.PathUnescape(secret); err == nil {
-				message = strings.ReplaceAll(message, decoded, "***")
-			}
 		}
 	}
 	return message
