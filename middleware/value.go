@@ -86,6 +86,8 @@ func keep(run *claim.Run, encode func() ([]byte, error)) {
 	switch {
 	case err == nil && len(data) == 0:
 		run.Keep([]byte(emptyResult))
+	case err == nil && string(data) == emptyResult:
+		run.Log(slog.LevelError, "onceward: a result cannot be kept; duplicates will get ErrNoResult", errors.New("its encoding is the one that stands for an empty result"))
 	case err == nil && len(data) <= maxResult:
 		run.Keep(bytes.Clone(data))
 	case err == nil:

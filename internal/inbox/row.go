@@ -70,7 +70,7 @@ func scan(rows sqldb.Row, out *row) error {
 		r.Since = time.UnixMilli(since)
 		r.Lease = duration(leaseUntil - now) // In a released row, this is the backoff.
 	}
-	r.Retention = duration(expires-now) - r.Lease
+	r.Retention = max(0, duration(expires-now)-r.Lease)
 	out.Record = r
 	return nil
 }

@@ -30,13 +30,17 @@ func (b *Backend) Holder(ctx context.Context, name string) (lock.Holding, bool, 
 	if err != nil || len(reply) != 3 {
 		return lock.Holding{}, false, wrap(err)
 	}
-	// l1 <owner> <token> <since> <holder>
+	return decode(name, reply)
+}
+
+// decode reads the reply of inspect.lua, in which the value is "l1 <owner> <token> <since> <holder>".
+func decode(name string, reply []string) (lock.Holding, bool, error) {
 	if fields := strings.SplitN(reply[0], " ", 5); len(fields) == 5 && fields[0]+" " == valuePrefix {
 		token, badToken := strconv.ParseInt(fields[2], 10, 64)
 		since, badSince := strconv.ParseInt(fields[3], 10, 64)
 		now, badNow := strconv.ParseInt(reply[2], 10, 64)
 		if errors.Join(badToken, badSince, badNow) == nil {
-			age := time.Duration(max(0, now-since)) * time.Millisecond
+			age := max(0, time.UnixMilli(now).Sub(time.UnixMilli(since)))
 			return lock.Holding{Name: name, Holder: fields[4], Token: token, Age: age, NoExpiry: reply[1] == "-1"}, true, nil
 		}
 	}

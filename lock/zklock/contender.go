@@ -202,7 +202,14 @@ func (b *Backend) queue(parent string) ([]string, error) {
 	nodes, _, err := b.conn.Children(parent)
 	if errors.Is(err, zk.ErrNoNode) {
 		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
+	return inOrder(parent, nodes)
+}
+
+// inOrder turns the names of a parent's nodes into paths, sorted by their sequence numbers.
+func inOrder(parent string, nodes []string) ([]string, error) {
 	sequences := map[string]int32{}
 	for i, node := range nodes {
 		_, digits, _ := strings.Cut(node, "~")
@@ -215,5 +222,5 @@ func (b *Backend) queue(parent string) ([]string, error) {
 		sequences[nodes[i]] = int32(n)
 	}
 	slices.SortFunc(nodes, func(a, b string) int { return cmp.Compare(sequences[a], sequences[b]) })
-	return nodes, err
+	return nodes, nil
 }

@@ -38,10 +38,18 @@ func (j *Job[M]) listStep(ctx context.Context, id string, step Step, ran bool) {
 		return // The next try asks again.
 	}
 	since := time.Now().Add(-age).UnixMilli()
-	stored := since
-	_, _ = fmt.Sscanf(run.History().Note, sinceNote, &stored) // A new record has no note.
+	stored := sinceIn(run.History().Note, since)
 	run.Release(dedup.History{Note: fmt.Sprintf(sinceNote, min(since, stored))}, 0)
 	p.stuck.share(j.listed, time.UnixMilli(stored), stored < since)
+}
+
+// sinceIn returns the time in a note, in Unix milliseconds, or otherwise if it has none.
+func sinceIn(note string, otherwise int64) int64 {
+	var stored int64
+	if _, err := fmt.Sscanf(note, sinceNote, &stored); err != nil || stored <= 0 { // A new record has no note.
+		return otherwise
+	}
+	return stored
 }
 
 // forgetSince lets the record of a message that is settled expire at once.

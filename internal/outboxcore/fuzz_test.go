@@ -1,0 +1,67 @@
+package outboxcore
+
+import (
+	"encoding/json"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// columns is a row of a result. Each value converts to the type that it is scanned into.
+type columns []any
+
+func (c columns) Scan(dest ...any) error {
+	for i, d := range dest {
+		to := reflect.ValueOf(d).Elem()
+		to.Set(reflect.ValueOf(c[i]).Convert(to.Type()))
+	}
+	return nil
+}
+
+func FuzzMessageRoundTrip(f *testing.F) {
+	f.Add("orders", []byte("key"), []byte("value"), "trace-id", "<a>\u2028", uint8(0))
+	f.Add("orders", []byte{}, []byte{}, "ONCEWARD-id", "1", uint8(1))
+	f.Add("two words", []byte{}, []byte{}, "a b", "\xff", uint8(2))
+	box := &Box{cfg: Config{MaxMessageBytes: 1000}}
+	f.Fuzz(func(t *testing.T, topic string, key, value []byte, name, header string, nils uint8) {
+		m := Message{Topic: topic, Headers: map[string]string{name: header}}
+		if nils&1 == 0 {
+			m.Key = append([]byte{}, key...)
+		}
+		if nils&2 == 0 {
+			m.Value = append([]byte{}, value...)
+		}
+		args, size, err := box.encode(m)
+		if err != nil {
+			return
+		}
+		require.LessOrEqual(t, size, box.cfg.MaxMessageBytes)
+
+		var read pageRow
+		require.NoError(t, scanRow(append(append(columns{1}, args[1:]...), false, false), &read))
+		require.NoError(t, read.unreadable)
+		if strings.HasPrefix(strings.ToLower(name), "onceward-") {
+			m.Headers = nil
+		}
+		require.Equal(t, m, read.Message)
+		require.Positive(t, read.orderKey)
+	})
+}
+
+func FuzzStoredRow(f *testing.F) {
+	for flags, headers := range []string{"", `{"a":"b"}`, `{"a":1}`, "{", "null"} {
+		f.Add(flags, []byte(headers))
+	}
+	f.Fuzz(func(t *testing.T, flags int, headers []byte) {
+		var read pageRow
+		err := scanRow(columns{1, "id", "orders", 1, flags, 0, []byte(nil), headers, []byte(nil), false, false}, &read)
+		require.NoError(t, err, "one bad row must not fail its page")
+		if read.unreadable == nil {
+			require.Contains(t, []int{0, 1, 2, 3}, flags)
+			require.Equal(t, []bool{flags&hasKey != 0, flags&hasValue != 0}, []bool{read.Key != nil, read.Value != nil})
+			require.True(t, len(headers) == 0 || json.Valid(headers))
+		}
+	})
+}
