@@ -105,7 +105,7 @@ func (c *Client) CheckTopics(topics []string) error {
 	var errs []error
 	for _, topic := range topics {
 		if !topicName.MatchString(topic) || topic == "." || topic == ".." {
-			errs = append(errs, fmt.Errorf("%s has %q: give one name in each element, of 1 to 249 letters, digits, '.', '_' or '-'", c.TopicsSetting, topic))
+			errs = append(errs, fmt.Errorf("%s has %.300q: give one name in each element, of 1 to 249 letters, digits, '.', '_' or '-'", c.TopicsSetting, topic))
 		}
 	}
 	return errors.Join(errs...)
