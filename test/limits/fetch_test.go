@@ -1,0 +1,89 @@
+//go:build linux
+
+package limits_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"hash/crc32"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/segmentio/kafka-go"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/onceward/onceward/adapters"
+	"github.com/onceward/onceward/adapters/kafkago"
+	"github.com/onceward/onceward/test/testserver"
+)
+
+func TestKafkaGoFetch(t *testing.T) {
+	const perRecord = 200 // what a record counts for beyond its bytes
+	check(t, caps{memory: 2 << 30, cpuSeconds: usualCaps.cpuSeconds}, []limit{
+		{"unpacked batch", 128 << 20, 4 << 30, "offset 0.*over 134217728 bytes", func(t *testing.T, n int) error {
+			addr := testserver.Kfake(t)
+			testserver.KafkaTopic(t, addr, "orders", 1)
+			produce(t, addr, zeroRecord(t, n-perRecord))
+
+			ctx, finish := context.WithCancelCause(t.Context())
+			handled := false
+			h, err := kafkago.NewHandler(newGuard(t), func(context.Context, kafka.Message) error {
+				handled = true
+				finish(nil)
+				return nil
+			}, kafkago.Config{Observer: func(e adapters.Event) {
+				if e.Kind == adapters.EventBrokerError && strings.Contains(e.Err.Error(), "the batch") {
+					finish(e.Err)
+				}
+			}})
+			require.NoError(t, err)
+			require.NoError(t, h.Run(ctx, kafka.ConsumerGroupConfig{ID: "group", Brokers: []string{addr}, Topics: []string{"orders"}}))
+			if handled {
+				return nil
+			}
+			return context.Cause(ctx)
+		}},
+	})
+}
+
+// zeroRecord returns, compressed with zstd, a record of size bytes whose value is all zeros.
+// It repeats one frame, so that it never holds the value itself.
+func zeroRecord(t *testing.T, size int) []byte {
+	frame := func(data []byte) []byte {
+		var packed bytes.Buffer
+		w := kafka.Zstd.Codec().NewWriter(&packed)
+		require.NoError(t, errorOf(w.Write(data)))
+		require.NoError(t, w.Close())
+		return packed.Bytes()
+	}
+	lengthSize := len(binary.AppendVarint(nil, int64(size-16)))
+	head := append(binary.AppendVarint(nil, int64(size-lengthSize)), 0, 0, 0, 1) // no attributes, deltas or key
+	zeros := size - len(head) - lengthSize                                       // the value, and the number of headers
+	head = binary.AppendVarint(head, int64(zeros-1))
+	const chunk = 1 << 20
+	return slices.Concat(frame(head), bytes.Repeat(frame(make([]byte, chunk)), zeros/chunk), frame(make([]byte, zeros%chunk)))
+}
+
+// produce stores a batch of one record that is already compressed.
+func produce(t *testing.T, addr string, record []byte) {
+	batch := (&kmsg.RecordBatch{
+		Length: int32(49 + len(record)), PartitionLeaderEpoch: -1, Magic: 2, Attributes: int16(kafka.Zstd),
+		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1, NumRecords: 1, Records: record,
+	}).AppendTo(nil)
+	binary.BigEndian.PutUint32(batch[17:], crc32.Checksum(batch[21:], crc32.MakeTable(crc32.Castagnoli)))
+
+	versions := kversion.V3_0_0() // Later requests name a topic by its id.
+	client, err := kgo.NewClient(kgo.SeedBrokers(addr), kgo.MaxVersions(versions))
+	require.NoError(t, err)
+	defer client.Close()
+	request := kmsg.NewPtrProduceRequest()
+	request.Topics = []kmsg.ProduceRequestTopic{{Topic: "orders", Partitions: []kmsg.ProduceRequestTopicPartition{{Records: batch}}}}
+	reply, err := request.RequestWith(t.Context(), client.SeedBrokers()[0])
+	require.NoError(t, err)
+	require.Zero(t, reply.Topics[0].Partitions[0].ErrorCode)
+}
