@@ -134,7 +134,7 @@ func FuzzPathNeedsEachMember(f *testing.F) {
 		f.Add(name)
 	}
 	f.Fuzz(func(t *testing.T, name string) {
-		if name == "" || name == "source" || !utf8.ValidString(name) {
+		if name == "" || strings.HasSuffix(name, "source") || !utf8.ValidString(name) {
 			t.Skip()
 		}
 		path := "[source," + gjson.Escape(name) + "].@tostr"

@@ -1,6 +1,7 @@
 package ids
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"unicode/utf8"
@@ -48,14 +49,15 @@ func missingPart(doc gjson.Result, path string) string {
 }
 
 func missingMember(doc gjson.Result, multipath string) string {
-	for _, member := range split(multipath[1:len(multipath)-1], ",") {
+	for _, whole := range split(multipath[1:len(multipath)-1], ",") {
+		member := whole
 		if named := split(member, ":"); len(named) > 1 && !strings.Contains(named[0], "@") { // A modifier's argument has a colon too.
 			member = member[len(named[0])+1:]
 		}
 		if part := missingPart(doc, member); part != "" {
 			return part
-		} else if member != "" && doc.Get(member).String() == "" { // It is missing, null or empty.
-			return member
+		} else if whole != "" && doc.Get(member).String() == "" { // It is missing, null or empty.
+			return cmp.Or(member, whole) // In "id:" the path after the name is empty.
 		}
 	}
 	return ""
