@@ -108,7 +108,7 @@ func (u *unpacker) oldMessage(message []byte, outer bool) ([]kafka.Message, erro
 	m.Key = bytes.Clone(d.nullable(d.fixed(4)))
 	m.Value = bytes.Clone(d.nullable(d.fixed(4)))
 	switch compressed := attributes.Compression() != compress.None; {
-	case d.short || compressed && !outer:
+	case d.short || len(d.rest) > 0 || compressed && !outer:
 		return nil, errDamaged
 	case compressed:
 		return u.unwrap(m, attributes)
