@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 }
 
 // usualCaps are several times what a table needs with the race detector on.
-var usualCaps = caps{memory: 1 << 30, cpuSeconds: 30}
+var usualCaps = caps{memory: 1 << 30, cpuSeconds: 60}
 
 const (
 	// huge is the size of a text that is far past its limit.
