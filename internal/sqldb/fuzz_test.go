@@ -18,7 +18,7 @@ func FuzzQuotedPayloadKeepsAnErrorsClass(f *testing.F) {
 		// In PostgreSQL's text a second line cannot be told from a second error of errors.Join.
 		line := strings.ReplaceAll(payload, "\n", " ")
 		require.Equal(t, Refused, Postgres.Classify(fmt.Errorf(`ERROR: invalid input syntax for type integer: "%s" (SQLSTATE 22P02)`, line)))
-		require.Equal(t, Refused, MySQL.Classify(fmt.Errorf("Error 1062 (23000): Duplicate entry '%s' for key 'PRIMARY'", payload))) //nolint:staticcheck,revive // It is the driver's text.
+		require.Equal(t, Refused, MySQL.Classify(fmt.Errorf("Error 1062 (23000): Duplicate entry '%s' for key 'PRIMARY'", payload)))
 		require.Equal(t, Refused, SQLite.Classify(fmt.Errorf("constraint failed: %s (1811)", payload)))
 	})
 }
