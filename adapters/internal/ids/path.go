@@ -1,8 +1,10 @@
 package ids
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 )
@@ -16,6 +18,9 @@ func checkComputed(doc []byte, path string, found gjson.Result) error {
 	}
 	if part := missingPart(gjson.ParseBytes(doc), path); part != "" {
 		return fmt.Errorf("the payload has no value for %q, a part of %q: for an optional part, add a path without it with FirstOf", part, path)
+	}
+	if strings.Contains(path, "@") && strings.Contains(found.Str, "\uFFFD") && !utf8.Valid(doc) { // @tostr gives all bad bytes that one character.
+		return fmt.Errorf("the payload is not UTF-8, and the path %q loses some of its bytes: fix the producer, or Join plain paths", path)
 	}
 	madeOfNothing := found.Raw == gjson.Get("{}", path).Raw ||
 		strings.Contains(path, "@") && strings.Trim(strings.ReplaceAll(found.String(), "null", ""), "[]{},\" \t\r\n") == ""
@@ -44,14 +49,15 @@ func missingPart(doc gjson.Result, path string) string {
 }
 
 func missingMember(doc gjson.Result, multipath string) string {
-	for _, member := range split(multipath[1:len(multipath)-1], ",") {
+	for _, whole := range split(multipath[1:len(multipath)-1], ",") {
+		member := whole
 		if named := split(member, ":"); len(named) > 1 && !strings.Contains(named[0], "@") { // A modifier's argument has a colon too.
 			member = member[len(named[0])+1:]
 		}
 		if part := missingPart(doc, member); part != "" {
 			return part
-		} else if member != "" && doc.Get(member).String() == "" { // It is missing, null or empty.
-			return member
+		} else if whole != "" && doc.Get(member).String() == "" { // It is missing, null or empty.
+			return cmp.Or(member, whole) // In "id:" the path after the name is empty.
 		}
 	}
 	return ""
