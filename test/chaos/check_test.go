@@ -44,7 +44,7 @@ func TestCheckerRules(t *testing.T) {
 
 func TestCheckerCatchesBrokenBuilds(t *testing.T) {
 	for _, c := range []struct {
-		store, flaw, rule string
+		store, defect, rule string
 	}{
 		{"redis", "forgets marks", unannounced},
 		{"redis", "takes released for done", lost},
@@ -52,40 +52,40 @@ func TestCheckerCatchesBrokenBuilds(t *testing.T) {
 		{"postgres", "forgets marks", misbooked},
 		{"postgres", "publishes outside the transaction", phantom},
 	} {
-		t.Run(c.store+" "+c.flaw, func(t *testing.T) {
+		t.Run(c.store+" "+c.defect, func(t *testing.T) {
 			t.Parallel()
-			w := newWorld(t, setup{broker: "jetstream", nodes: 1, store: c.store, outbox: c.rule == phantom, flaw: c.flaw})
+			w := newWorld(t, setup{broker: "jetstream", nodes: 1, store: c.store, outbox: c.rule == phantom, defect: c.defect})
 			w.publish(200)
 			assert.NotEmpty(t, w.finish().broken[c.rule])
 		})
 	}
 }
 
-// flawed is a store that is broken on purpose.
-type flawed struct {
+// brokenStore is broken on purpose.
+type brokenStore struct {
 	dedup.Store
 	dedup.Marks
 	dedup.Transactor
-	flaw string
+	defect string
 }
 
-func (f flawed) Prepare(ctx context.Context, c dedup.Claim) (dedup.Transaction, error) {
-	if f.Transactor == nil {
+func (b brokenStore) Prepare(ctx context.Context, c dedup.Claim) (dedup.Transaction, error) {
+	if b.Transactor == nil {
 		return nil, nil
 	}
-	return f.Transactor.Prepare(ctx, c)
+	return b.Transactor.Prepare(ctx, c)
 }
 
-func (f flawed) Claim(ctx context.Context, c dedup.Claim) (dedup.Answer, error) {
-	old, _ := f.Load(ctx, c.Key)
+func (b brokenStore) Claim(ctx context.Context, c dedup.Claim) (dedup.Answer, error) {
+	old, _ := b.Load(ctx, c.Key)
 	switch {
-	case f.flaw == "forgets marks" && old.State == dedup.Done:
-		_, _ = f.Swap(ctx, dedup.Swap{Key: c.Key, Old: old})
-	case f.flaw == "takes released for done" && old.State == dedup.Released:
+	case b.defect == "forgets marks" && old.State == dedup.Done:
+		_, _ = b.Swap(ctx, dedup.Swap{Key: c.Key, Old: old})
+	case b.defect == "takes released for done" && old.State == dedup.Released:
 		return dedup.Answer{Verdict: dedup.Duplicate}, nil
 	}
-	answer, err := f.Store.Claim(ctx, c)
-	if f.flaw == "counts a failure thrice" {
+	answer, err := b.Store.Claim(ctx, c)
+	if b.defect == "counts a failure thrice" {
 		answer.History.Failures *= 3
 	}
 	return answer, err

@@ -93,9 +93,9 @@ func (p *process) work(ctx context.Context) error {
 		return err
 	}
 	var store dedup.Store = opened
-	if p.Flaw != "" {
+	if p.Defect != "" {
 		transactor, _ := store.(dedup.Transactor)
-		store = flawed{opened, opened, transactor, p.Flaw}
+		store = brokenStore{opened, opened, transactor, p.Defect}
 	}
 	guard, err := p.Guard(store)
 	if err != nil {
@@ -153,7 +153,7 @@ func (p *process) book(ctx context.Context, id string) error {
 	if err != nil || p.box == nil {
 		return err
 	}
-	if p.Flaw == "publishes outside the transaction" {
+	if p.Defect == "publishes outside the transaction" {
 		if tx, err = p.db.Begin(); err != nil {
 			return err
 		}

@@ -38,7 +38,7 @@ type setup struct {
 	store  string // as in worker.Plan
 	// mixed makes every other worker one of the release.
 	packed, batches, outbox, mixed bool
-	flaw                           string
+	defect                         string
 
 	only []string // the faults of a short run
 	ids  int      // for each fault of a long run
@@ -81,7 +81,7 @@ func newWorld(t *testing.T, s setup) *world {
 		T: t, setup: s, workers: map[string]*proc.Process{},
 		plan: worker.Plan{
 			Dir: t.ArtifactDir(), Client: s.broker, Store: s.store, Proxies: map[string]string{},
-			Packed: s.packed, Batches: s.batches, Outbox: s.outbox, Flaw: s.flaw,
+			Packed: s.packed, Batches: s.batches, Outbox: s.outbox, Defect: s.defect,
 		},
 		random: rand.New(rand.NewPCG(*seed, uint64(crc32.ChecksumIEEE([]byte(s.String()))))),
 	}

@@ -73,8 +73,8 @@ type Plan struct {
 	// Proxies has the proxy in front of each of the store's nodes.
 	Proxies                 map[string]string
 	Packed, Batches, Outbox bool
-	// Flaw, if set, breaks the worker on purpose.
-	Flaw string
+	// Defect, if set, breaks the worker on purpose.
+	Defect string
 }
 
 // Process is a running worker.
