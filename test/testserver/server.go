@@ -19,8 +19,8 @@ import (
 	"github.com/onceward/onceward/examples/stage/proc"
 )
 
-// startTimeout allows for a JVM on a busy machine.
-const startTimeout = 2 * time.Minute
+// startTimeout allows for three JVMs on a machine that other servers keep busy.
+const startTimeout = 5 * time.Minute
 
 // Server is a server process. Its methods are for one goroutine.
 type Server struct {
