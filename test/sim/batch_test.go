@@ -46,17 +46,22 @@ func (in *instance) handleBatch(ctx context.Context, records []*record) error {
 		}
 	}()
 
-	var wg sync.WaitGroup
+	var (
+		wg     sync.WaitGroup
+		inline []int // A crowd's records are not worth a goroutine each.
+	)
 	for i, r := range records {
-		do := func() {
+		if r.kind == quick && !in.suffers(downstreamAway) {
+			inline = append(inline, i)
+			continue
+		}
+		wg.Go(func() {
 			defer func() { _ = recover() }() // Its error stays errAborted.
 			runs[i].err = work[i].do(r)
-		}
-		if r.kind == quick && !in.suffers(downstreamAway) { // It is not worth a goroutine.
-			do()
-		} else {
-			wg.Go(do)
-		}
+		})
+	}
+	for _, i := range inline {
+		runs[i].err = quick.handle(work[i])
 	}
 	wg.Wait()
 

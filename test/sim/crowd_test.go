@@ -12,9 +12,11 @@ import (
 // crowdKeys is how many keys a crowd has. The scenario's own messages share the first ten.
 const crowdKeys = 200
 
+// quick stops sleeping once it is cancelled. Otherwise a batch of them, one after the other,
+// would go on long after waking from a pause, which no lease can prevent.
 var quick = &kind{name: "healthy and quick", handle: func(h *handling) error {
 	if h.world.takesTime() {
-		time.Sleep(h.world.between(0, 5*time.Millisecond))
+		sleep(h.ctx, h.world.between(0, 5*time.Millisecond))
 	}
 	h.awaitResume()
 	return nil

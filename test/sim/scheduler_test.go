@@ -121,7 +121,8 @@ func (c *checker) checkHistory(e *event, m *messageState) {
 	m.missed = e.outcome == schedule.Missed
 }
 
-// checkTickRunsAlone excuses only a run whose claim has run out.
+// checkTickRunsAlone excuses only a run that has lost its claim: that has run out, or the late
+// mark of the holder that it took over from has replaced it.
 func (c *checker) checkTickRunsAlone(e *event, m *messageState) {
 	if e.record.partition != tickPartition {
 		return
@@ -130,7 +131,9 @@ func (c *checker) checkTickRunsAlone(e *event, m *messageState) {
 		c.fail(ruleHistory, e, "it runs after it was recorded as missed")
 	}
 	for _, other := range c.running {
-		if other.record.partition == tickPartition && other.message != e.message && !other.claim.ranOut {
+		earlier := other.message.state.success
+		lost := other.claim.ranOut || other.message.state.marked && earlier != nil && earlier.ranOut
+		if other.record.partition == tickPartition && other.message != e.message && !lost {
 			c.fail(ruleOrder, e, "it starts while the tick %s runs", other.message.id)
 		}
 	}
