@@ -56,7 +56,7 @@ type Status struct {
 	Next time.Time
 	// LastSuccess is when a tick last succeeded, and LastMissed when one was last found missed.
 	LastSuccess, LastMissed time.Time
-	// LastError is the start of why a tick was last given up.
+	// LastError is the start of why a tick was last given up. It is empty once a retry of that tick has succeeded.
 	LastError string
 	// History has up to eight results, the latest tick first. It always has the latest four,
 	// and drops older successes before other results.

@@ -91,11 +91,24 @@ func (s state) outcomeOf(tick instant) Outcome {
 	return ""
 }
 
+// lastGivenUp returns the entry that Error belongs to, or the zero result.
+func (s state) lastGivenUp() (last result) {
+	for _, r := range s.History {
+		if r.Outcome == GivenUp && r.Ended > last.Ended {
+			last = r
+		}
+	}
+	return last
+}
+
 // record puts a result in the history, in place of any for its tick. cause is set for GivenUp.
 func (s *state) record(r result, cause error) {
 	switch r.Outcome {
 	case Succeeded:
 		s.LastSuccess = max(s.LastSuccess, r.Ended)
+		if s.lastGivenUp().Tick == r.Tick { // Its error would pass for that of an earlier tick.
+			s.Error = ""
+		}
 	case Missed:
 		s.LastMissed = max(s.LastMissed, r.Ended)
 	case GivenUp:
