@@ -18,9 +18,9 @@ func TestReadmeExampleCompiles(t *testing.T) {
 	example, _, _ = strings.Cut(example, "```")
 	file := filepath.Join(t.TempDir(), "readme.go")
 	require.NoError(t, os.WriteFile(file, fmt.Appendf(nil, `package readme
-import ("context"; "github.com/IBM/sarama"; "github.com/redis/go-redis/v9"; %q; %q; %q)
-var charge func(context.Context, []byte) error
-%s`, module+"adapters/kafka", module+"dedup/redisstore", module+"middleware", example), 0o600))
+import "context"
+%s
+var charge func(context.Context, []byte) error`, example), 0o600))
 	output, err := exec.Command("go", "build", file).CombinedOutput()
 	require.NoError(t, err, "%s", output)
 }

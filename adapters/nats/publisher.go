@@ -93,7 +93,7 @@ func (p outboxPublisher) explain(ctx context.Context, subject string, err error,
 		}
 		permanent = !hasStream[subject]
 	}
-	if err = fmt.Errorf("nats: the subject %q, which a stream must store and accept it on: %w", subject, err); permanent {
+	if err = fmt.Errorf("nats: no stream has confirmed the message on the subject %q: %w", subject, err); permanent {
 		return middleware.Permanent(err)
 	}
 	return err

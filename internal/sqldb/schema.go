@@ -48,7 +48,7 @@ func (s Schema) check(ctx context.Context, db Pool) (missing bool, _ error) {
 	case errors.Is(err, errPooler):
 		return false, err
 	case err != nil:
-		return true, fmt.Errorf("the schema cannot be read: call %s.Migrate, or apply the package's schema/*.sql: %w", s.Package, err)
+		return true, fmt.Errorf("the schema cannot be read: call %s.Migrate, or apply this database's file from the package's schema directory: %w", s.Package, err)
 	case version != s.Version:
 		return false, fmt.Errorf("the schema has version %d and this release knows %d: upgrade the library", version, s.Version)
 	}
