@@ -76,14 +76,14 @@ func (w *world) killer() {
 type pair [2]*testserver.Server
 
 // settle waits until one of the two is the primary and the other confirms its
-// writes. It returns them in that order.
+// writes. It returns them in that order. On a busy machine, they can change roles by themselves.
 func (w *world) settle(p pair, clients map[string]*redis.Client) pair {
-	testkit.Until(w, "a replica is in step", func() bool {
+	w.until("a replica is in step", patience, func() bool {
 		p[0], p[1] = p[1], p[0]
 		info := clients[p[1].Addr].Info(w.Context(), "replication").Val()
-		return strings.Contains(info, "master_link_status:up") && strings.Contains(info, "master_port:"+p[0].Port())
+		return strings.Contains(info, "master_link_status:up") && strings.Contains(info, "master_port:"+p[0].Port()) &&
+			testserver.ReplicaConfirms(clients[p[0].Addr])
 	})
-	testserver.AwaitReplica(w, p[0])
 	return p
 }
 

@@ -52,14 +52,17 @@ func RedisReplica(t testing.TB, primary *Server) *Server {
 func AwaitReplica(t testing.TB, primary *Server) {
 	t.Helper()
 	client := RedisClient(t, primary.Addr)
-	await(t, "a replica", func() bool {
-		pipe := client.Pipeline()
-		pipe.Publish(context.Background(), "ready", "")
-		confirmed := pipe.Do(context.Background(), "wait", 1, 100)
-		_, _ = pipe.Exec(context.Background())
-		n, _ := confirmed.Int()
-		return n >= 1
-	})
+	await(t, "a replica", func() bool { return ReplicaConfirms(client) })
+}
+
+// ReplicaConfirms reports whether a replica of the client's server confirms a write now.
+func ReplicaConfirms(client *redis.Client) bool {
+	pipe := client.Pipeline()
+	pipe.Publish(context.Background(), "ready", "")
+	confirmed := pipe.Do(context.Background(), "wait", 1, 100)
+	_, _ = pipe.Exec(context.Background())
+	n, _ := confirmed.Int()
+	return n >= 1
 }
 
 // Sentinel is a primary named "main", its replica, and one sentinel.
