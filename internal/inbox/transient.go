@@ -18,7 +18,7 @@ func (t *transaction) IsTransient(err error) bool {
 		return true
 	case sqldb.Aborted: // In a batch, that statement may have been another member's.
 		return len(t.claims) > 1
-	case sqldb.Network:
+	case sqldb.Network, sqldb.Killed:
 		return t.lostConnection()
 	}
 	return false

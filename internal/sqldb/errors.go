@@ -30,6 +30,8 @@ const (
 	Unavailable
 	// Cancelled says that a statement ran into a time limit, or was cancelled.
 	Cancelled
+	// Killed says that somebody has ended a statement or its connection. MySQL does not say which.
+	Killed
 	// Network says that some connection has failed. The error does not say whether
 	// it was one to the database.
 	Network
@@ -128,7 +130,9 @@ func classifyMySQL(text string) Class {
 		if strings.Contains(match[2], "read-only") {
 			return Unavailable
 		}
-	case "1317", "1969", "3024": // interrupted, and MariaDB's and MySQL's statement time limits
+	case "1317":
+		return Killed
+	case "1969", "3024": // MariaDB's and MySQL's statement time limits
 		return Cancelled
 	case "1152", "1158", "1159", "1160", "1161", "4031": // aborted, failed read or write, idle too long
 		return Network

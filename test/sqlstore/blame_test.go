@@ -26,6 +26,7 @@ import (
 	"github.com/onceward/onceward/middleware"
 	"github.com/onceward/onceward/test/faultproxy"
 	"github.com/onceward/onceward/test/testdb"
+	"github.com/onceward/onceward/test/testserver"
 )
 
 // consumer puts messages through the Kafka adapter, which needs no broker for it.
@@ -155,7 +156,9 @@ func hotRow(t *testing.T, server testdb.DB) {
 		return err
 	}))
 	assert.Equal(t, 40, testdb.Int(t, db, "SELECT n FROM hot"))
-	assert.GreaterOrEqual(t, int(runs.Load()), 47, "there were conflicts")
+	if testserver.MySQLProgram == "" { // There the writers wait for each other instead.
+		assert.GreaterOrEqual(t, int(runs.Load()), 47, "there were conflicts")
+	}
 }
 
 func deadlock(t *testing.T, server testdb.DB) {
@@ -226,6 +229,12 @@ func lostConnection(t *testing.T, server testdb.DB) {
 		c := consumer{store: open(t, server.Open(t), sqlstore.Config{})}
 		assert.False(t, c.firstRunCounts(t, func(ctx context.Context) error { return flattened(execInTx(ctx, kill)) }))
 	})
+	if server.Kind == "mariadb" { // MySQL has one error for this and for the above.
+		t.Run("only the statement is ended", func(t *testing.T) {
+			c := consumer{store: open(t, server.Open(t), sqlstore.Config{})}
+			assert.True(t, c.firstRunCounts(t, func(ctx context.Context) error { return flattened(execInTx(ctx, "KILL QUERY CONNECTION_ID()")) }))
+		})
+	}
 	assert.Zero(t, booked(t, server.Open(t), 21))
 }
 
