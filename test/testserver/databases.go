@@ -2,6 +2,7 @@ package testserver
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,6 +11,7 @@ import (
 	"strconv"
 	"testing"
 
+	_ "github.com/go-sql-driver/mysql" // to see that MySQL is ready
 	"github.com/stretchr/testify/require"
 
 	"github.com/onceward/onceward/examples/stage/proc"
@@ -91,7 +93,12 @@ func mySQL(t testing.TB, args []string) *Server {
 		}, args)...)
 	}
 	s.ready = func(ctx context.Context) error {
-		return exec.CommandContext(ctx, filepath.Join(filepath.Dir(MySQLProgram), "mysqladmin"), "--no-defaults", "-h127.0.0.1", "-P"+s.Port(), "-uroot", "ping").Run()
+		db, err := sql.Open("mysql", "root@tcp("+s.Addr+")/test")
+		if err != nil {
+			return err
+		}
+		defer db.Close()
+		return db.PingContext(ctx)
 	}
 	s.Start()
 	return s
