@@ -5,6 +5,7 @@ package chaos
 import (
 	"errors"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -72,6 +73,23 @@ func (w *world) killer() {
 	w.killerLoose = false
 }
 
+// watchSentinel gives the sentinel the patience for a long run on a busy machine. At a second, it
+// takes a slow primary for a dead one, and may promote a replica that has only just restarted.
+func (w *world) watchSentinel(addr string) {
+	w.sentinel = redis.NewSentinelClient(&redis.Options{Addr: addr})
+	w.Cleanup(func() { _ = w.sentinel.Close() })
+	if *long > 0 {
+		require.NoError(w, w.sentinel.Set(w.Context(), "main", "down-after-milliseconds", "5000").Err())
+		require.NoError(w, w.sentinel.Set(w.Context(), "main", "failover-timeout", "15000").Err())
+	}
+}
+
+// sentinelNames is true without a sentinel. Until it is true, the old primary must stay down. It
+// has no persistence, so if the sentinel gave up the failover, it would return with old data.
+func (w *world) sentinelNames(primary *testserver.Server) bool {
+	return w.sentinel == nil || slices.Contains(w.sentinel.GetMasterAddrByName(w.Context(), "main").Val(), primary.Port())
+}
+
 // pair is a primary and its replica, in either order.
 type pair [2]*testserver.Server
 
@@ -82,7 +100,7 @@ func (w *world) settle(p pair, clients map[string]*redis.Client) pair {
 		p[0], p[1] = p[1], p[0]
 		info := clients[p[1].Addr].Info(w.Context(), "replication").Val()
 		return strings.Contains(info, "master_link_status:up") && strings.Contains(info, "master_port:"+p[0].Port()) &&
-			testserver.ReplicaConfirms(clients[p[0].Addr])
+			testserver.ReplicaConfirms(clients[p[0].Addr]) && w.sentinelNames(p[0])
 	})
 	return p
 }
@@ -117,7 +135,7 @@ func (w *world) redisFaults(pairs ...pair) {
 		p := somePair()
 		p[0].Kill()
 		testkit.Until(w, "the replica is promoted", func() bool {
-			return strings.Contains(clients[p[1].Addr].Info(ctx, "replication").Val(), "role:master")
+			return strings.Contains(clients[p[1].Addr].Info(ctx, "replication").Val(), "role:master") && w.sentinelNames(p[1])
 		})
 		p[0].Start()
 		if w.store == "sentinel" { // The sentinel would do this too, some seconds later.

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
 	"github.com/onceward/onceward/dedup/sqlstore"
@@ -58,13 +59,14 @@ func (s setup) String() string {
 type world struct {
 	*testing.T
 	setup
-	plan    worker.Plan
-	random  *rand.Rand
-	ledger  *stage.Ledger
-	queues  []stage.Queue // the second is after the outbox
-	db      *sql.DB
-	proxies []*faultproxy.Proxy
-	faults  map[string]func()
+	plan     worker.Plan
+	random   *rand.Rand
+	ledger   *stage.Ledger
+	queues   []stage.Queue // the second is after the outbox
+	db       *sql.DB
+	sentinel *redis.SentinelClient // nil unless that is the store
+	proxies  []*faultproxy.Proxy
+	faults   map[string]func()
 
 	oldWorker      string // the program, in a mixed fleet
 	workers        map[string]*proc.Process
@@ -142,6 +144,7 @@ func (w *world) startStore() {
 	case "sentinel":
 		s := testserver.RedisSentinel(w)
 		w.plan.StoreAddrs = []string{s.Addr}
+		w.watchSentinel(s.Addr)
 		w.redisFaults(pair{s.Primary, s.Replica})
 	case "cluster":
 		c := testserver.RedisCluster(w, true)
