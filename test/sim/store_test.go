@@ -31,7 +31,7 @@ type watched struct {
 func (w watched) Swap(ctx context.Context, swap dedup.Swap) (bool, error) {
 	swapped, err := w.Marks.Swap(ctx, swap)
 	if swapped {
-		w.store.written = append(w.store.written, write{swap.Key.ID, &change{swap.Old, swap.New}})
+		w.store.written = append(w.store.written, write{swap.ID, &change{swap.Old, swap.New}})
 	}
 	return swapped, err
 }
