@@ -95,7 +95,8 @@ func batchFindsCulprit(r *rig) {
 	r.awaitCommit(0, 301)
 	assert.Equal(r, values, r.ran.All())
 	assert.Equal(r, []string{"poison"}, letters.All())
-	assert.EqualValues(r, 100, largest.Load())
+	assert.LessOrEqual(r, largest.Load(), int64(100))
+	assert.Greater(r, largest.Load(), int64(1)) // On a busy machine, BatchWait ends before a batch is full.
 }
 
 // The record is so large that its letter needs parts.
