@@ -34,9 +34,6 @@ func KafkaConfig() *sarama.Config {
 	cfg.Producer.Partitioner = sarama.NewRoundRobinPartitioner
 	cfg.Consumer.Offsets.Initial = sarama.OffsetOldest
 	cfg.Consumer.Group.Session.Timeout, cfg.Consumer.Group.Heartbeat.Interval = 6*time.Second, 300*time.Millisecond
-	// kfake waits this long for a member that dies during a rebalance. At the default of a minute,
-	// sarama stops waiting first, joins as a new member, and leaves the next one to wait for.
-	cfg.Consumer.Group.Rebalance.Timeout = 15 * time.Second
 	cfg.Consumer.Group.Rebalance.Retry.Backoff = 200 * time.Millisecond
 	return cfg
 }
