@@ -5,6 +5,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -63,9 +64,13 @@ func coordinate(ctx context.Context) error {
 	defer stream.Delete()
 
 	fmt.Printf("%d orders, through %s\n", *orders, strings.Join(processes, ", "))
-	entries, err := stage.RunAndKill(ctx, processes, *kills, func() (bool, error) { return isDrained(ctx, db, topic, stream) })
+	var backlog string
+	entries, err := stage.RunAndKill(ctx, processes, *kills, func() (_ bool, err error) {
+		backlog, err = firstBacklog(ctx, db, topic, stream)
+		return backlog == "", err
+	})
 	if err != nil {
-		return err
+		return fmt.Errorf("waiting for %s: %w", cmp.Or(backlog, "the processes"), err)
 	}
 	fmt.Printf("commits made to fail: %d\n", stage.Count(entries, "spoiled").IDs)
 	return balance(ctx, db)
@@ -91,25 +96,27 @@ func createTables(ctx context.Context, db *sql.DB) (drop func(), err error) {
 	return drop, err
 }
 
-// isDrained looks at each stage in the order in which a message passes them.
-func isDrained(ctx context.Context, db *sql.DB, topic, stream stage.Queue) (bool, error) {
+// firstBacklog looks at each stage in the order in which a message passes them. It
+// describes the first that has work left, and returns "" if none has.
+func firstBacklog(ctx context.Context, db *sql.DB, topic, stream stage.Queue) (string, error) {
 	var placed int
 	if err := db.QueryRowContext(ctx, "SELECT count(*) FROM "+stage.Table("orders")).Scan(&placed); err != nil || placed < *orders {
-		return false, err
+		return fmt.Sprintf("%d orders to place", *orders-placed), err
 	}
 	for i, queue := range []stage.Queue{topic, stream} {
-		box, err := openOutbox(ctx, db, []string{"orders", "payments"}[i])
+		service := []string{"orders", "payments"}[i]
+		box, err := openOutbox(ctx, db, service)
 		if err != nil {
-			return false, err
+			return "the outbox of " + service, err
 		}
 		if stats, err := box.Stats(ctx); err != nil || stats.Backlog > 0 {
-			return false, err
+			return fmt.Sprintf("%d rows in the outbox of %s", stats.Backlog, service), err
 		}
 		if backlog, err := queue.Backlog(ctx); err != nil || backlog > 0 {
-			return false, err
+			return fmt.Sprintf("%d messages from %s on the broker", backlog, service), err
 		}
 	}
-	return true, nil
+	return "", nil
 }
 
 // balance holds each table against the one before it.
