@@ -29,8 +29,9 @@ func TestUnlock(t *testing.T) {
 		unlockLive(t, storeURL, backend)
 		require.NoError(t, client.Set(t.Context(), "onceward/lock:{07}123456789x", "l1 own 7 1700000000000 pod-b", 0).Err())
 		unlockWithoutExpiry(t, storeURL, "123456789x")
-		for _, name := range []string{"", "100%", strings.Repeat("n", 1201)} {
-			assert.Contains(t, onceward(t, storeURL, exitUsage, "unlock", name), "the name")
+		onceward(t, storeURL, exitUnknown, "unlock", strings.Repeat("n", 1200))
+		for _, name := range []string{"", "100%", strings.Repeat("n", 1201), strings.Repeat("n", 100_000)} {
+			assert.Regexp(t, `^.{0,20}the name.{0,200}\n$`, onceward(t, storeURL, exitUsage, "unlock", name))
 		}
 	})
 	t.Run("sql", func(t *testing.T) {

@@ -76,6 +76,7 @@ func TestAdapters(t *testing.T) {
 		}},
 		{"Concurrency", 1 << 16, math.MaxInt, "Concurrency.*1 to 65536", func(t *testing.T, n int) error { return configure(t, kafka.Config{Concurrency: n}) }},
 		{"BreakAfter", 1 << 16, math.MaxInt, "BreakAfter.*2 to 65536", func(t *testing.T, n int) error { return configure(t, kafka.Config{BreakAfter: n}) }},
+		{"MaxAttempts", math.MaxInt32, math.MaxInt, "MaxAttempts.*1 to 2147483647", func(t *testing.T, n int) error { return configure(t, kafka.Config{MaxAttempts: n}) }},
 		{"MaxPending", 1 << 20, math.MaxInt, "MaxPending.*1 to 1048576", func(t *testing.T, n int) error { return configure(t, kafka.Config{MaxPending: n}) }},
 		{"MaxPendingBytes", math.MaxInt32, math.MaxInt, "MaxPendingBytes.*1 to 2147483647", func(t *testing.T, n int) error {
 			return configure(t, kafka.Config{MaxPendingBytes: n})

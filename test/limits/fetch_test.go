@@ -6,10 +6,15 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
+	"io"
+	"math"
+	"net"
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/segmentio/kafka-go"
 	"github.com/stretchr/testify/require"
@@ -48,7 +53,56 @@ func TestKafkaGoFetch(t *testing.T) {
 			}
 			return context.Cause(ctx)
 		}},
+		{"reply", 256 << 20, math.MaxInt32, "reply has .* the limit is 268435456", func(t *testing.T, n int) error {
+			addr := testserver.Kfake(t)
+			testserver.KafkaTopic(t, addr, "orders", 1)
+			dialer := &kafka.Dialer{DialFunc: func(ctx context.Context, network, addr string) (net.Conn, error) {
+				conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+				if err != nil {
+					return nil, err
+				}
+				return &cutFetch{Conn: conn, size: n}, nil
+			}}
+
+			ctx, finish := context.WithCancelCause(t.Context())
+			h, err := kafkago.NewHandler(newGuard(t), func(context.Context, kafka.Message) error { return nil }, kafkago.Config{Observer: func(e adapters.Event) {
+				if e.Kind == adapters.EventBrokerError && strings.Contains(e.Err.Error(), "fetching") {
+					finish(e.Err)
+				}
+			}})
+			require.NoError(t, err)
+			require.NoError(t, h.Run(ctx, kafka.ConsumerGroupConfig{ID: "group", Brokers: []string{addr}, Topics: []string{"orders"}, Dialer: dialer}))
+			if err := context.Cause(ctx); !errors.Is(err, errCut) {
+				return err
+			}
+			return nil // It has accepted the size, and has gone on reading.
+		}},
 	})
+}
+
+var errCut = errors.New("the reply is cut")
+
+// cutFetch answers a fetch with the head of a reply of that size, and then with errCut.
+type cutFetch struct {
+	net.Conn
+	size  int
+	reply io.Reader
+}
+
+func (c *cutFetch) Write(request []byte) (int, error) {
+	if len(request) < 6 || binary.BigEndian.Uint16(request[4:]) != uint16(kmsg.Fetch) {
+		return c.Conn.Write(request)
+	}
+	head := binary.BigEndian.AppendUint64(nil, uint64(c.size)<<32) // and a correlation id of 0
+	c.reply = io.MultiReader(bytes.NewReader(head), iotest.ErrReader(errCut))
+	return len(request), nil
+}
+
+func (c *cutFetch) Read(p []byte) (int, error) {
+	if c.reply != nil {
+		return c.reply.Read(p)
+	}
+	return c.Conn.Read(p)
 }
 
 // zeroRecord returns, compressed with zstd, a record of size bytes whose value is all zeros.

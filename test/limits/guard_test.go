@@ -6,9 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -20,28 +18,9 @@ import (
 	"github.com/onceward/onceward/middleware"
 )
 
-const (
-	day      = int64(24 * time.Hour)
-	century  = 100 * 365 * day
-	shortest = int64(100 * time.Millisecond)
-)
-
 func TestGuardAndLocks(t *testing.T) {
 	configure := func(cfg middleware.Config) error { return errorOf(middleware.New(memstore.New(), cfg)) }
-	lease := func(_ *testing.T, n int) error {
-		return configure(middleware.Config{Scope: "s", Lease: time.Duration(n)})
-	}
-	retention := func(t *testing.T, n int) error {
-		return errorOf(newGuard(t).Do(t.Context(), "id", succeed, middleware.WithRetention(time.Duration(n))))
-	}
-	lockLease := func(_ *testing.T, n int) error {
-		return errorOf(lock.New(memlock.New(), lock.Config{Lease: time.Duration(n)}))
-	}
-	newLocker := func(t *testing.T) *lock.Locker {
-		locker, err := lock.New(memlock.New(), lock.Config{})
-		require.NoError(t, err)
-		return locker
-	}
+	newLocker := func(t *testing.T) *lock.Locker { return testkit.Locker(t, memlock.New(), lock.Config{}) }
 	check(t, usualCaps, []limit{
 		{"id", 1024, huge, "the limit is 1024", func(t *testing.T, n int) error {
 			return errorOf(newGuard(t).Do(t.Context(), text(n), succeed))
@@ -55,10 +34,6 @@ func TestGuardAndLocks(t *testing.T) {
 		{"holder", 255, huge, "Holder.*at most 255", func(_ *testing.T, n int) error {
 			return configure(middleware.Config{Scope: "s", Holder: text(n)})
 		}},
-		{"longest lease", day, math.MaxInt64, "Lease.*to 24h", lease},
-		{"shortest lease", shortest, math.MinInt64, "Lease.*give 100ms", lease},
-		{"longest retention", century, math.MaxInt64, "Retention.*to 876000h", retention},
-		{"shortest retention", shortest, math.MinInt64, "Retention.*give 100ms", retention},
 		{"batch", 10_000, 200_000, "batches of up to 10000", func(t *testing.T, n int) error {
 			return newGuard(t).DoBatch(t.Context(), names(n), func(context.Context, []int) error { return nil })[n-1].Err
 		}},
@@ -84,8 +59,6 @@ func TestGuardAndLocks(t *testing.T) {
 		{"lock holder", 255, huge, "Holder.*at most 255", func(_ *testing.T, n int) error {
 			return errorOf(lock.New(memlock.New(), lock.Config{Holder: text(n)}))
 		}},
-		{"longest lock lease", day, math.MaxInt64, "Lease.*to 24h", lockLease},
-		{"shortest lock lease", shortest, math.MinInt64, "Lease.*give 100ms", lockLease},
 	})
 }
 

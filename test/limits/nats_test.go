@@ -4,7 +4,9 @@ package limits_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"sync"
 	"testing"
@@ -50,6 +52,13 @@ func TestNATS(t *testing.T) {
 	check(t, usualCaps, []limit{
 		{"bucket", 128, huge, "Bucket.*1 to 128", func(t *testing.T, n int) error {
 			return errorOf(natsstore.New(t.Context(), connect(), natsstore.Config{Bucket: text(n)}))
+		}},
+		{"replicas", 5, math.MaxInt, "Replicas.*1 to 5", func(t *testing.T, n int) error {
+			_, err := natsstore.New(t.Context(), connect(), natsstore.Config{Bucket: "replicated", Replicas: n})
+			if _, asked := errors.AsType[*jetstream.APIError](err); asked {
+				return nil // One server cannot hold five.
+			}
+			return err
 		}},
 		{"record", 765 << 10, 1 << 20, "the limit is 783360: raise max_payload", func(t *testing.T, n int) error {
 			var log testkit.Log

@@ -5,7 +5,9 @@ package limits_test
 import (
 	"database/sql"
 	"math"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -35,7 +37,7 @@ func TestOutbox(t *testing.T) {
 		require.Equal(t, map[bool]int{true: 2, false: 0}[err == nil], rows)
 		return err
 	}
-	check(t, usualCaps, []limit{
+	check(t, usualCaps, slices.Concat([]limit{
 		{"Name", 128, huge, "Name.*1 to 128", func(_ *testing.T, n int) error { return errorOf(open(outbox.Config{Name: text(n)})) }},
 		{"MaxMessageBytes", 4 << 20, math.MaxInt, "MaxMessageBytes.*1 to 4194304", func(_ *testing.T, n int) error {
 			return errorOf(open(outbox.Config{MaxMessageBytes: n}))
@@ -50,5 +52,8 @@ func TestOutbox(t *testing.T) {
 		{"headers", 16 << 10, 1 << 20, "key and headers.*the limit is 16384", func(t *testing.T, n int) error {
 			return add(t, outbox.Message{Topic: "orders", Headers: map[string]string{"a": text(n - len(`{"a":""}`))}})
 		}},
-	})
+	},
+		between("Lease", shortest, day, func(_ *testing.T, d time.Duration) error { return errorOf(open(outbox.Config{Lease: d})) }),
+		timeout("PollEvery", func(_ *testing.T, d time.Duration) error { return errorOf(open(outbox.Config{PollEvery: d})) }),
+	))
 }

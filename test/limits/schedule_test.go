@@ -33,7 +33,6 @@ func TestScheduler(t *testing.T) {
 		return s.Add(job)
 	}
 	next := func(s schedule.Schedule) error { return errorOf(s.Next(time.Unix(0, 0))) }
-	every := func(_ *testing.T, n int) error { return next(schedule.Every(time.Duration(n))) }
 	check(t, usualCaps, []limit{
 		// Each of these terms stands for all values of its field.
 		{"cron line", 4096, huge, "the limit is 4096", func(_ *testing.T, n int) error { return next(schedule.Cron(lineOf(n, "%s * * * *", "1-0"))) }},
@@ -43,14 +42,15 @@ func TestScheduler(t *testing.T) {
 		{"Quartz year", 2199, math.MaxInt, "year.*1970 to 2199", func(_ *testing.T, n int) error {
 			return next(schedule.Quartz(fmt.Sprint("0 0 0 * * ? 1970-", n)))
 		}},
-		{"longest interval", century, math.MaxInt64, "interval.*to 876000h", every},
-		{"shortest interval", shortest, 0, "interval.*give 100ms", every},
 		{"job name", 128, huge, "name.*1 to 128", func(t *testing.T, n int) error { return add(t, schedule.Job{Name: text(n), Run: run}) }},
 		{"step name", 128, huge, "name.*1 to 128", func(t *testing.T, n int) error {
 			return add(t, schedule.Job{Name: "job", Steps: []schedule.Step{{Name: text(n), Run: run}}})
 		}},
 		{"step concurrency", 1 << 16, math.MaxInt, "Concurrency.*1 to 65536", func(t *testing.T, n int) error {
 			return add(t, schedule.Job{Name: "job", Steps: []schedule.Step{{Name: "step", Run: run, Concurrency: n}}})
+		}},
+		{"job attempts", math.MaxInt32, math.MaxInt, "MaxAttempts.*1 to 2147483647", func(t *testing.T, n int) error {
+			return add(t, schedule.Job{Name: "job", Run: run, MaxAttempts: n})
 		}},
 		{"shard key", 512, huge, "shard's key.*1 to 512", func(t *testing.T, n int) error {
 			shards := func(context.Context, schedule.Tick) ([]string, error) { return []string{text(n)}, nil }
