@@ -1,7 +1,6 @@
 package inbox
 
 import (
-	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -9,18 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/testkit"
 )
-
-// columns is a row of a result. Each value converts to the type that it is scanned into.
-type columns []any
-
-func (c columns) Scan(dest ...any) error {
-	for i, d := range dest {
-		to := reflect.ValueOf(d).Elem()
-		to.Set(reflect.ValueOf(c[i]).Convert(to.Type()))
-	}
-	return nil
-}
 
 func FuzzRow(f *testing.F) {
 	const now = 1000
@@ -31,7 +20,7 @@ func FuzzRow(f *testing.F) {
 	f.Add(1, 0, []byte(nil), []byte(nil), int64(9000), int64(2000))
 	f.Fuzz(func(t *testing.T, state, flags int, fingerprint, result []byte, leaseUntil, expires int64) {
 		var read row
-		require.NoError(t, scan(columns{"scope", "id", 7, state, "owner", "holder", 500, 3, 2, 1, flags, "note", fingerprint, result, leaseUntil, expires, 0, 0, now}, &read))
+		require.NoError(t, scan(testkit.Row{"scope", "id", 7, state, "owner", "holder", 500, 3, 2, 1, flags, "note", fingerprint, result, leaseUntil, expires, 0, 0, now}, &read))
 		if read.unreadable != nil || expires <= now {
 			require.Zero(t, read.Record)
 			return
@@ -44,7 +33,7 @@ func FuzzRow(f *testing.F) {
 		args := writeArgs(read.key, read.Record, read.version)
 		lease, life := args[14].(int64), args[15].(int64)
 		var again row
-		require.NoError(t, scan(append(columns(args[:14]), now+lease, now+life, 0, 0, now), &again))
+		require.NoError(t, scan(append(testkit.Row(args[:14]), now+lease, now+life, 0, 0, now), &again))
 		require.Equal(t, read, again)
 	})
 }

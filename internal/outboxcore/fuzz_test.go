@@ -2,23 +2,13 @@ package outboxcore
 
 import (
 	"encoding/json"
-	"reflect"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/onceward/onceward/internal/testkit"
 )
-
-// columns is a row of a result. Each value converts to the type that it is scanned into.
-type columns []any
-
-func (c columns) Scan(dest ...any) error {
-	for i, d := range dest {
-		to := reflect.ValueOf(d).Elem()
-		to.Set(reflect.ValueOf(c[i]).Convert(to.Type()))
-	}
-	return nil
-}
 
 func FuzzMessageRoundTrip(f *testing.F) {
 	f.Add("orders", []byte("key"), []byte("value"), "trace-id", "<a>\u2028", uint8(0))
@@ -40,7 +30,7 @@ func FuzzMessageRoundTrip(f *testing.F) {
 		require.LessOrEqual(t, size, box.cfg.MaxMessageBytes)
 
 		var read pageRow
-		require.NoError(t, scanRow(append(append(columns{1}, args[1:]...), false, false), &read))
+		require.NoError(t, scanRow(append(append(testkit.Row{1}, args[1:]...), false, false), &read))
 		require.NoError(t, read.unreadable)
 		if strings.HasPrefix(strings.ToLower(name), "onceward-") {
 			m.Headers = nil
@@ -56,7 +46,7 @@ func FuzzStoredRow(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, flags int, headers []byte) {
 		var read pageRow
-		err := scanRow(columns{1, "id", "orders", 1, flags, 0, []byte(nil), headers, []byte(nil), false, false}, &read)
+		err := scanRow(testkit.Row{1, "id", "orders", 1, flags, 0, []byte(nil), headers, []byte(nil), false, false}, &read)
 		require.NoError(t, err, "one bad row must not fail its page")
 		if read.unreadable == nil {
 			require.Contains(t, []int{0, 1, 2, 3}, flags)
