@@ -77,6 +77,7 @@ func batchFindsCulprit(r *rig) {
 	var letters testkit.List[string]
 	var largest atomic.Int64
 	p := r.plan()
+	p.config.BatchWait = 3 * time.Second // A busy machine does not fill a batch within the default.
 	p.config.DeadLetter = func(_ context.Context, rec record, _ adapters.Failure) error {
 		letters.Add(rec.value)
 		return nil
@@ -95,8 +96,7 @@ func batchFindsCulprit(r *rig) {
 	r.awaitCommit(0, 301)
 	assert.Equal(r, values, r.ran.All())
 	assert.Equal(r, []string{"poison"}, letters.All())
-	assert.LessOrEqual(r, largest.Load(), int64(100))
-	assert.Greater(r, largest.Load(), int64(1)) // On a busy machine, BatchWait ends before a batch is full.
+	assert.EqualValues(r, 100, largest.Load())
 }
 
 // The record is so large that its letter needs parts.

@@ -58,7 +58,7 @@ func unusableCommits(r *rig) {
 		r.awaitCommit(partition, 11)
 	}
 	assert.Equal(r, []string{"1/2+2"}, r.gaps())
-	assert.Contains(r, r.log.String(), "is committed at 1000 but ends at") // 10, or 11 if the last record came first
+	assert.Regexp(r, `is committed at 1000 but ends at 1[01]\b`, r.log.String()) // The last record may come first.
 }
 
 func addedPartition(r *rig) {
