@@ -75,17 +75,23 @@ var (
 	mysqlNumber  = regexp.MustCompile(`Error (\d{4})(?: \(\w{5}\))?:(.*)`)
 )
 
-// classifyPostgres follows "PostgreSQL Error Codes" in its manual.
-func classifyPostgres(err error, text string) Class {
-	var (
-		code  string
-		coded interface{ SQLState() string }
-	)
+// classifyPostgres goes by the first line that has a code, since errors.Join gives each error
+// a line. A quoted payload can have lines too, so a refusal in any of them outranks it.
+func classifyPostgres(err error, text string) (first Class) {
+	var coded interface{ SQLState() string }
 	if errors.As(err, &coded) {
-		code = coded.SQLState()
-	} else if match := postgresCode.FindStringSubmatch(text); match != nil {
-		code = match[1]
+		return classifyPostgresCode(coded.SQLState(), text)
 	}
+	for _, match := range postgresCode.FindAllStringSubmatch(text, -1) {
+		if class := classifyPostgresCode(match[1], text); first == Unknown || class == Refused {
+			first = class
+		}
+	}
+	return first
+}
+
+// classifyPostgresCode follows "PostgreSQL Error Codes" in its manual.
+func classifyPostgresCode(code, text string) Class {
 	switch code {
 	case "":
 		return Unknown
