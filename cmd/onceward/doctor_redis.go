@@ -112,13 +112,12 @@ func examinePacking(ctx context.Context, client redis.UniversalClient) ([]findin
 		return nil, err
 	}
 	const setting = "zset-max-listpack-entries"
-	found := []finding{{Server: "all", Check: "packed marks", OK: true, Found: "until " + when(time.Now().Add(left))}}
-	// Many hosted servers deny CONFIG, and the default is right.
-	if limit, err := strconv.Atoi(client.ConfigGet(ctx, setting).Val()[setting]); err == nil {
-		found = append(found, finding{
+	limit, err := strconv.Atoi(client.ConfigGet(ctx, setting).Val()[setting]) // Many hosted servers deny CONFIG.
+	return []finding{
+		{Server: "all", Check: "packed marks", OK: true, Found: "until " + when(time.Now().Add(left))},
+		finding{
 			Server: "all", Check: "compact sets", OK: limit >= 128, Found: fmt.Sprint(setting, " ", limit),
-			Weakens: "no promise is broken, but packed marks take several times the memory", Remedy: "set " + setting + " to 128",
-		})
-	}
-	return found, nil
+			Weakens: "no promise is broken, but packed marks take several times the memory", Remedy: "set " + setting + " to 128, its default",
+		}.unlessReported(err == nil),
+	}, nil
 }

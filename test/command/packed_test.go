@@ -55,7 +55,7 @@ func TestCommandsKnowPackedMarks(t *testing.T) {
 	onceward(t, storeURL, 0, "skip", "s", "{a}7")
 	onceward(t, storeURL, 0, "inspect", "s", "{a}7")
 
-	assert.Regexp(t, `packed marks +until `, onceward(t, storeURL, exitFindings, "doctor"))
+	assert.Regexp(t, `packed marks +until .*\n.*compact sets.*UNKNOWN`, onceward(t, storeURL, exitFindings, "doctor"))
 	require.NoError(t, admin.ConfigSet(ctx, "zset-max-listpack-entries", "16").Err())
 	assert.Regexp(t, `compact sets.*WEAK`, onceward(t, adminURL, exitFindings, "doctor"))
 	assert.Contains(t, onceward(t, storeURL, exitUsage, "import", "s", "--prefix", "old:", "--pack-after", "1ms"), "at least 100ms")
