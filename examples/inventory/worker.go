@@ -14,20 +14,16 @@ import (
 )
 
 func work(ctx context.Context) error {
-	mon, err := stage.Monitor()
+	w, err := stage.OpenSQLWorker(*dbURL)
 	if err != nil {
 		return err
 	}
-	db, bind, err := stage.Database(*dbURL)
+	store, err := sqlstore.New(ctx, w.DB, sqlstore.Config{})
 	if err != nil {
 		return err
 	}
-	store, err := sqlstore.New(ctx, db, sqlstore.Config{})
-	if err != nil {
-		return err
-	}
-	mon.WatchStore("sql", store)
-	guard, err := middleware.New(store, middleware.Config{Scope: stage.Name(), Observer: mon.Guard})
+	w.Monitor.WatchStore("sql", store)
+	guard, err := middleware.New(store, middleware.Config{Scope: stage.Name(), Observer: w.Monitor.Guard})
 	if err != nil {
 		return err
 	}
@@ -35,11 +31,11 @@ func work(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	locks, err := lock.New(backend, lock.Config{Observer: mon.Locker("inventory")})
+	locks, err := lock.New(backend, lock.Config{Observer: w.Monitor.Locker("inventory")})
 	if err != nil {
 		return err
 	}
-	mon.WatchLocker("inventory", locks)
+	w.Monitor.WatchLocker("inventory", locks)
 	js, err := stage.JetStream(*natsAddr)
 	if err != nil {
 		return err
@@ -51,9 +47,9 @@ func work(ctx context.Context) error {
 	stock := stage.Table("stock")
 	return nats.Run(ctx, consumer, guard, shop{
 		locks: locks,
-		fence: bind("UPDATE " + stock + " SET fence = ? WHERE sku = ? AND fence < ?"),
-		read:  bind("SELECT units FROM " + stock + " WHERE sku = ?"),
-		write: bind("UPDATE " + stock + " SET units = ? WHERE sku = ?"),
-		sale:  bind("INSERT INTO " + stage.Table("sales") + " VALUES (?)"),
-	}.take, nats.Config{ID: nats.JSONField("id"), Concurrency: 4, Observer: mon.Adapter})
+		fence: w.Bind("UPDATE " + stock + " SET fence = ? WHERE sku = ? AND fence < ?"),
+		read:  w.Bind("SELECT units FROM " + stock + " WHERE sku = ?"),
+		write: w.Bind("UPDATE " + stock + " SET units = ? WHERE sku = ?"),
+		sale:  w.Bind("INSERT INTO " + stage.Table("sales") + " VALUES (?)"),
+	}.take, nats.Config{ID: nats.JSONField("id"), Concurrency: 4, Observer: w.Monitor.Adapter})
 }

@@ -10,7 +10,6 @@ import (
 	"flag"
 	"fmt"
 
-	"github.com/onceward/onceward/dedup/sqlstore"
 	"github.com/onceward/onceward/examples/stage"
 )
 
@@ -35,19 +34,11 @@ func coordinate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	db, _, err := stage.Database(*dbURL)
+	db, drop, err := stage.NewTable(ctx, *dbURL, "events", "id VARCHAR(40), quantity BIGINT CHECK (quantity > 0)") // It has no unique key to help.
 	if err != nil {
 		return err
 	}
-	defer db.Close()
-	if err := sqlstore.Migrate(ctx, db); err != nil {
-		return err
-	}
-	table := stage.Table("events") // It has no unique key to help.
-	if _, err := db.ExecContext(ctx, "CREATE TABLE "+table+" (id VARCHAR(40), quantity BIGINT CHECK (quantity > 0))"); err != nil {
-		return err
-	}
-	defer db.Exec("DROP TABLE " + table) //nolint:errcheck // This is only tidying up.
+	defer drop()
 	stream, err := stage.NewStream(ctx, *natsAddr, stage.Name())
 	if err != nil {
 		return err
@@ -65,7 +56,7 @@ func coordinate(ctx context.Context) error {
 		return err
 	}
 	var rows, ids int
-	if err := db.QueryRowContext(ctx, "SELECT count(*), count(DISTINCT id) FROM "+table).Scan(&rows, &ids); err != nil {
+	if err := db.QueryRowContext(ctx, "SELECT count(*), count(DISTINCT id) FROM "+stage.Table("events")).Scan(&rows, &ids); err != nil {
 		return err
 	}
 	letters, err := dead.Payloads(ctx)

@@ -14,24 +14,16 @@ import (
 )
 
 func work(ctx context.Context) error {
-	mon, err := stage.Monitor()
+	w, err := stage.OpenSQLWorker(*dbURL)
 	if err != nil {
 		return err
 	}
-	ledger, err := stage.OpenLedger(stage.Dir())
+	store, err := sqlstore.New(ctx, w.DB, sqlstore.Config{})
 	if err != nil {
 		return err
 	}
-	db, bind, err := stage.Database(*dbURL)
-	if err != nil {
-		return err
-	}
-	store, err := sqlstore.New(ctx, db, sqlstore.Config{})
-	if err != nil {
-		return err
-	}
-	mon.WatchStore("sql", store)
-	guard, err := middleware.New(store, middleware.Config{Scope: stage.Name(), Lease: 10 * time.Second, Observer: mon.Guard})
+	w.Monitor.WatchStore("sql", store)
+	guard, err := middleware.New(store, middleware.Config{Scope: stage.Name(), Lease: 10 * time.Second, Observer: w.Monitor.Guard})
 	if err != nil {
 		return err
 	}
@@ -44,18 +36,18 @@ func work(ctx context.Context) error {
 		return err
 	}
 
-	insert, troubled := load(stage.Table("events"), bind), eventID(*events/3)
+	insert, troubled := load(stage.Table("events"), w.Bind), eventID(*events/3)
 	handler, err := nats.NewBatchHandler(ctx, consumer, guard, func(ctx context.Context, messages []jetstream.Msg) error {
 		err := insert(ctx, messages)
 		for _, m := range messages {
 			if gjson.GetBytes(m.Data(), "id").Str == troubled {
-				stage.AwaitKill(ctx, ledger, troubled) // Inserted, and not yet committed.
+				stage.AwaitKill(ctx, w.Ledger, troubled) // Inserted, and not yet committed.
 			}
 		}
 		return err
 	}, nats.Config{
 		ID: nats.JSONField("id"), BatchSize: 500, BatchWait: 20 * time.Millisecond,
-		MaxAttempts: 3, DeadLetter: nats.DeadLetterSubject(js, deadLetters()), Observer: mon.Adapter,
+		MaxAttempts: 3, DeadLetter: nats.DeadLetterSubject(js, deadLetters()), Observer: w.Monitor.Adapter,
 	})
 	if err != nil {
 		return err

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/onceward/onceward/dedup/sqlstore"
 	"github.com/onceward/onceward/examples/stage"
 )
 
@@ -31,19 +30,11 @@ func coordinate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	db, _, err := stage.Database(*dbURL)
+	db, drop, err := stage.NewTable(ctx, *dbURL, "payments", "id VARCHAR(40), cents BIGINT, receipt VARCHAR(60)") // It has no unique key to help.
 	if err != nil {
 		return err
 	}
-	defer db.Close()
-	if err := sqlstore.Migrate(ctx, db); err != nil {
-		return err
-	}
-	table := stage.Table("payments") // It has no unique key to help.
-	if _, err := db.ExecContext(ctx, "CREATE TABLE "+table+" (id VARCHAR(40), cents BIGINT, receipt VARCHAR(60))"); err != nil {
-		return err
-	}
-	defer db.Exec("DROP TABLE " + table) //nolint:errcheck // This is only tidying up.
+	defer drop()
 	topic, err := stage.NewTopic(*kafkaAddr, stage.Name())
 	if err != nil {
 		return err
@@ -60,7 +51,7 @@ func coordinate(ctx context.Context) error {
 		return err
 	}
 	var rows, ids int
-	if err := db.QueryRowContext(ctx, "SELECT count(*), count(DISTINCT id) FROM "+table).Scan(&rows, &ids); err != nil {
+	if err := db.QueryRowContext(ctx, "SELECT count(*), count(DISTINCT id) FROM "+stage.Table("payments")).Scan(&rows, &ids); err != nil {
 		return err
 	}
 	charges := stage.Count(entries, "charge")

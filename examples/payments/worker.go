@@ -37,29 +37,21 @@ func (p ledgerProvider) Find(ctx context.Context, key string) (string, error) {
 }
 
 func work(ctx context.Context) error {
-	mon, err := stage.Monitor()
+	w, err := stage.OpenSQLWorker(*dbURL)
 	if err != nil {
 		return err
 	}
-	ledger, err := stage.OpenLedger(stage.Dir())
+	store, err := sqlstore.New(ctx, w.DB, sqlstore.Config{})
 	if err != nil {
 		return err
 	}
-	db, bind, err := stage.Database(*dbURL)
+	w.Monitor.WatchStore("sql", store)
+	guard, err := middleware.New(store, middleware.Config{Scope: stage.Name(), Lease: 5 * time.Second, Observer: w.Monitor.Guard})
 	if err != nil {
 		return err
 	}
-	store, err := sqlstore.New(ctx, db, sqlstore.Config{})
-	if err != nil {
-		return err
-	}
-	mon.WatchStore("sql", store)
-	guard, err := middleware.New(store, middleware.Config{Scope: stage.Name(), Lease: 5 * time.Second, Observer: mon.Guard})
-	if err != nil {
-		return err
-	}
-	handler, err := kafka.NewHandler(guard, pay(ledgerProvider{ledger}, bind("INSERT INTO "+stage.Table("payments")+" VALUES (?, ?, ?)")),
-		kafka.Config{ID: kafka.JSONField("id"), Fingerprint: kafka.Payload, Observer: mon.Adapter})
+	handler, err := kafka.NewHandler(guard, pay(ledgerProvider{w.Ledger}, w.Bind("INSERT INTO "+stage.Table("payments")+" VALUES (?, ?, ?)")),
+		kafka.Config{ID: kafka.JSONField("id"), Fingerprint: kafka.Payload, Observer: w.Monitor.Adapter})
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,6 @@ import (
 	"github.com/onceward/onceward/examples/stage"
 	"github.com/onceward/onceward/internal/ctxutil"
 	"github.com/onceward/onceward/middleware"
-	"github.com/onceward/onceward/monitor"
 	"github.com/onceward/onceward/outbox"
 )
 
@@ -26,21 +25,14 @@ const lease = 3 * time.Second
 
 // process is one instance of a service.
 type process struct {
-	name   string // the service's
-	db     *sql.DB
-	bind   func(string) string
-	mon    *monitor.Monitor
-	ledger *stage.Ledger
+	stage.SQLWorker
+	name string // the service's
 }
 
 func work(ctx context.Context) (err error) {
 	var p process
 	p.name, _, _ = strings.Cut(stage.WorkerName(), "-")
-	if p.mon, err = stage.Monitor(); err != nil {
-		return err
-	} else if p.ledger, err = stage.OpenLedger(stage.Dir()); err != nil {
-		return err
-	} else if p.db, p.bind, err = stage.Database(*dbURL); err != nil {
+	if p.SQLWorker, err = stage.OpenSQLWorker(*dbURL); err != nil {
 		return err
 	}
 	return map[string]func(context.Context) error{"orders": p.orders, "payments": p.payments, "inventory": p.inventory}[p.name](ctx)
@@ -52,11 +44,11 @@ func openOutbox(ctx context.Context, db *sql.DB, service string) (*outbox.Box, e
 
 // withRelay runs fn beside the relay of the service's outbox.
 func (p process) withRelay(ctx context.Context, publisher outbox.Publisher, fn func(*outbox.Box) error) error {
-	box, err := openOutbox(ctx, p.db, p.name)
+	box, err := openOutbox(ctx, p.DB, p.name)
 	if err != nil {
 		return err
 	}
-	p.mon.WatchOutbox(p.name, box)
+	p.Monitor.WatchOutbox(p.name, box)
 	relayed := make(chan error, 1)
 	go func() { relayed <- box.Relay(ctx, publisher) }()
 	if err := fn(box); err != nil {
@@ -66,11 +58,11 @@ func (p process) withRelay(ctx context.Context, publisher outbox.Publisher, fn f
 }
 
 func (p process) guard(ctx context.Context) (*middleware.Guard, error) {
-	store, err := sqlstore.New(ctx, p.db, sqlstore.Config{})
+	store, err := sqlstore.New(ctx, p.DB, sqlstore.Config{})
 	if err != nil {
 		return nil, err
 	}
-	return middleware.New(store, middleware.Config{Scope: stage.Name() + "." + p.name, Lease: lease, Observer: p.mon.Guard})
+	return middleware.New(store, middleware.Config{Scope: stage.Name() + "." + p.name, Lease: lease, Observer: p.Monitor.Guard})
 }
 
 // orders places the orders one after another, and goes on from its table after a kill.
@@ -82,10 +74,10 @@ func (p process) orders(ctx context.Context) error {
 		return err
 	}
 	return p.withRelay(ctx, kafka.Publisher(producer), func(box *outbox.Box) error {
-		s := service{p.bind("INSERT INTO " + stage.Table("orders") + " VALUES (?)"), box, stage.Name()}
+		s := service{p.Bind("INSERT INTO " + stage.Table("orders") + " VALUES (?)"), box, stage.Name()}
 		for placed := 0; placed < *orders && ctxutil.Sleep(ctx, 5*time.Millisecond); {
-			if p.db.QueryRowContext(ctx, "SELECT count(*) FROM "+stage.Table("orders")).Scan(&placed) == nil && placed < *orders {
-				_ = s.place(ctx, p.db, placed) // After an error, the count says what to do.
+			if p.DB.QueryRowContext(ctx, "SELECT count(*) FROM "+stage.Table("orders")).Scan(&placed) == nil && placed < *orders {
+				_ = s.place(ctx, p.DB, placed) // After an error, the count says what to do.
 			}
 		}
 		return nil
@@ -102,10 +94,10 @@ func (p process) payments(ctx context.Context) error {
 		return err
 	}
 	return p.withRelay(ctx, nats.Publisher(js), func(box *outbox.Box) error {
-		s := service{p.bind("INSERT INTO " + stage.Table("payments") + " VALUES (?, ?)"), box, stage.Name()}
+		s := service{p.Bind("INSERT INTO " + stage.Table("payments") + " VALUES (?, ?)"), box, stage.Name()}
 		handler, err := kafka.NewHandler(guard, func(ctx context.Context, m *sarama.ConsumerMessage) error {
 			return errors.Join(s.pay(ctx, m), p.spoilSomeCommits(ctx))
-		}, kafka.Config{Observer: p.mon.Adapter})
+		}, kafka.Config{Observer: p.Monitor.Adapter})
 		if err != nil {
 			return err
 		}
@@ -126,10 +118,10 @@ func (p process) inventory(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s := service{insert: p.bind("INSERT INTO " + stage.Table("reservations") + " VALUES (?, ?)")}
+	s := service{insert: p.Bind("INSERT INTO " + stage.Table("reservations") + " VALUES (?, ?)")}
 	return nats.Run(ctx, consumer, guard, func(ctx context.Context, m jetstream.Msg) error {
 		return errors.Join(s.reserve(ctx, m), p.spoilSomeCommits(ctx))
-	}, nats.Config{Concurrency: 4, Observer: p.mon.Adapter})
+	}, nats.Config{Concurrency: 4, Observer: p.Monitor.Adapter})
 }
 
 // spoilSomeCommits makes the commit of one first run in 25 fail, after its handler has succeeded.
@@ -147,5 +139,5 @@ func (p process) spoilSomeCommits(ctx context.Context) error {
 	} else if _, err := tx.ExecContext(ctx, "INSERT INTO "+stage.Table("orphans")+" VALUES (-1)"); err != nil {
 		return err
 	}
-	return p.ledger.Write(ctx, "spoiled", attempt.ID)
+	return p.Ledger.Write(ctx, "spoiled", attempt.ID)
 }

@@ -2,12 +2,16 @@ package stage
 
 import (
 	"cmp"
+	"context"
 	"database/sql"
+	"errors"
 	"path/filepath"
 	"strconv"
 	"strings"
 
+	"github.com/onceward/onceward/dedup/sqlstore"
 	"github.com/onceward/onceward/internal/dial"
+	"github.com/onceward/onceward/monitor"
 )
 
 // Database opens a URL as dial.SQL does. An empty one is a SQLite file of this run.
@@ -29,3 +33,42 @@ func Database(url string) (db *sql.DB, bind func(string) string, err error) {
 
 // Table returns a table name of this run's own.
 func Table(name string) string { return strings.ReplaceAll(Name(), "-", "_") + "_" + name }
+
+// NewTable opens a database, and creates the inbox's tables and Table(name).
+// drop removes that table and closes the database.
+func NewTable(ctx context.Context, url, name, columns string) (db *sql.DB, drop func(), err error) {
+	if db, _, err = Database(url); err != nil {
+		return nil, nil, err
+	}
+	if err = sqlstore.Migrate(ctx, db); err == nil {
+		_, err = db.ExecContext(ctx, "CREATE TABLE "+Table(name)+" ("+columns+")")
+	}
+	if err != nil {
+		return nil, nil, errors.Join(err, db.Close())
+	}
+	return db, func() {
+		_, _ = db.Exec("DROP TABLE " + Table(name))
+		_ = db.Close()
+	}, nil
+}
+
+// SQLWorker is what a worker with a database needs. All of it lasts as long as the process.
+type SQLWorker struct {
+	Monitor *monitor.Monitor
+	Ledger  *Ledger
+	DB      *sql.DB
+	// Bind is as from Database.
+	Bind func(string) string
+}
+
+// OpenSQLWorker opens the run's ledger and a database, and starts the monitor.
+func OpenSQLWorker(url string) (w SQLWorker, err error) {
+	if w.Monitor, err = Monitor(); err != nil {
+		return w, err
+	}
+	if w.Ledger, err = OpenLedger(Dir()); err != nil {
+		return w, err
+	}
+	w.DB, w.Bind, err = Database(url)
+	return w, err
+}
