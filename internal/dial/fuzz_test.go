@@ -33,13 +33,13 @@ func FuzzRedact(f *testing.F) {
 	f.Add("secret", "two words")
 	f.Add("secret", "secret-too")
 	f.Fuzz(func(t *testing.T, login, query string) {
-		if login == "" || query == "" || strings.Contains(login+query, "*") {
+		if login == "" || query == "" || strings.ContainsAny(login+query, "*'") {
 			t.Skip()
 		}
 		user := url.UserPassword("", login)
 		rawURL := "redis+sentinel://" + user.String() + "@host?password=" + url.QueryEscape(query)
 		for _, secret := range []string{login, user.String()[1:], query, url.QueryEscape(query)} {
-			require.Equal(t, "***", Redact(secret, rawURL), "%q in %s", secret, rawURL)
+			require.Equal(t, "'***'", Redact("'"+secret+"'", rawURL), "%q in %s", secret, rawURL)
 		}
 	})
 }

@@ -23,9 +23,14 @@ func Parse(rawURL string) (*url.URL, error) {
 	return u, nil
 }
 
-var password = regexp.MustCompile(`://[^:/]*:(.+)@|(?i:password)=([^&]+)`)
+var (
+	password = regexp.MustCompile(`://[^:/]*:(.+)@|(?i:password)=([^&]+)`)
+	word     = regexp.MustCompile(`^[a-z]{1,12}$`)
+)
 
-// Redact removes from a message the passwords that the URLs hold.
+// Redact removes from a message the passwords that the URLs hold. One that could be an ordinary
+// word stays where it is part of a sentence, since the gap would give it away. URLs and
+// servers' replies put it after a colon, an equals sign or a quote.
 func Redact(message string, rawURLs ...string) string {
 	var secrets []string
 	for _, rawURL := range rawURLs {
@@ -38,7 +43,9 @@ func Redact(message string, rawURLs ...string) string {
 	}
 	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) }) // One may be a part of another.
 	for _, secret := range secrets {
-		if secret != "" {
+		if word.MatchString(secret) {
+			message = regexp.MustCompile(`([^a-z ])`+secret).ReplaceAllString(message, "$1***")
+		} else if secret != "" {
 			message = strings.ReplaceAll(message, secret, "***")
 		}
 	}
