@@ -64,7 +64,6 @@ func coordinate(ctx context.Context) error {
 	defer stream.Delete()
 
 	fmt.Printf("%d orders, through %s\n", *orders, strings.Join(processes, ", "))
-	fmt.Println("Some commits are made to fail. Each is logged as an error, and its message runs again.")
 	var backlog string
 	entries, err := stage.RunAndKill(ctx, processes, *kills, func() (_ bool, err error) {
 		backlog, err = firstBacklog(ctx, db, topic, stream)

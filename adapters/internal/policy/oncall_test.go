@@ -79,3 +79,15 @@ func TestTheLogCountsTheDeadLettersThatItLeavesOut(t *testing.T) {
 		assert.Equal(r, "dead-lettered: boom", r.stored("45").History.Note)
 	})
 }
+
+func TestOnlyAMessageThatKeepsFailingIsLoggedAsAnError(t *testing.T) {
+	simulate(t, func(r *rig) {
+		var log testkit.Log
+		p := r.instance(config{Logger: log.Logger(), MaxAttempts: 1000}, fail)
+		require.False(r, r.deliver(p, "a", 5*time.Minute))
+		first, rest, _ := strings.Cut(log.String(), "\n")
+		assert.Regexp(r, `level=WARN .*error=boom reason=failing`, first)
+		assert.NotContains(r, first, "skip")
+		assert.Regexp(r, `level=ERROR .*reason=failing.*onceward skip`, rest)
+	})
+}

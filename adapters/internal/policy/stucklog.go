@@ -42,7 +42,9 @@ func (t *stuckTracker) logStuck(s adapters.Stuck) {
 	case adapters.Held:
 		level, remedy = slog.LevelError, "set Config.DeadLetter, or skip the message: onceward skip "+args+" or run it again: onceward retry "+args
 	case adapters.Failing:
-		level, remedy = slog.LevelError, "it is retried; fix the cause, or skip the message: onceward skip "+args
+		if remedy = "it is retried"; time.Since(s.Since) >= logEvery { // Most failures pass by themselves.
+			level, remedy = slog.LevelError, "it is retried; fix the cause, or skip the message: onceward skip "+args
+		}
 	case adapters.Undeliverable:
 		level, remedy = slog.LevelError, "fix the dead-letter destination, or skip the message: onceward skip "+args
 	case adapters.Suspect:
