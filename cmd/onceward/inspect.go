@@ -208,6 +208,10 @@ func (locksCmd) Run(s *session) error {
 		read.Add(1)
 		s.out.add(heldLock{text.ID(h.Name), text.Line(h.Holder), h.Age.Seconds(), h.Token, h.NoExpiry})
 	}
-	s.out.ifEmpty("No lock is held.")
+	none := "No lock is held."
+	if u, err := s.url(); err == nil && strings.HasPrefix(u.Scheme, "zk") && len(u.Path) > 1 {
+		none = fmt.Sprintf("No lock is held under %s. For the library's default root, give the URL no path.", text.Line(u.Path))
+	}
+	s.out.ifEmpty(none)
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -99,6 +100,9 @@ func open[T any](s *session, onRedis func(redis.UniversalClient) (T, error), onS
 	}
 	if isNATS(u) {
 		return zero, exit{exitUsage, errors.New("a NATS store has no locks and no outbox: give --store the URL of the server that has them")}
+	}
+	if slices.Contains([]string{"zk", "zks", "etcd", "etcds"}, u.Scheme) {
+		return zero, exit{exitUsage, errors.New("ZooKeeper and etcd hold only locks: use onceward locks or unlock, or give --store the URL of the store")}
 	}
 	if isRedis(u) {
 		client, err := s.redis(s.Store)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"regexp"
@@ -51,7 +52,10 @@ var refusedLogin = regexp.MustCompile(`NOAUTH|WRONGPASS|without any password con
 // sentinel tries each meaning that the URL's user and password can have.
 func (s *session) sentinel(u *url.URL) (client redis.UniversalClient, err error) {
 	for _, reading := range dial.SentinelReadings(u) {
-		if client, err = s.connectRedis(reading); err == nil || !refusedLogin.MatchString(err.Error()) {
+		client, err = s.connectRedis(reading)
+		if errors.Is(err, redis.Nil) {
+			return nil, fmt.Errorf("the sentinels know no primary named %.100q: correct master_name", u.Query().Get("master_name"))
+		} else if err == nil || !refusedLogin.MatchString(err.Error()) {
 			return client, err
 		}
 	}

@@ -32,7 +32,7 @@ func SQLWithTLS(rawURL string, secure *tls.Config) (*sql.DB, error) {
 	case "sqlite":
 		return sql.Open("sqlite", "file:"+u.Opaque+u.Host+u.EscapedPath()+"?"+u.RawQuery)
 	}
-	return nil, fmt.Errorf("the scheme %.20q is unknown: use postgres, mysql or sqlite", u.Scheme)
+	return nil, fmt.Errorf("the scheme %.20q is unknown; for SQL use postgres, mysql or sqlite", u.Scheme)
 }
 
 func openMySQL(u *url.URL, secure *tls.Config) (*sql.DB, error) {

@@ -99,7 +99,7 @@ func Servers(ctx context.Context, client redis.UniversalClient, sections ...stri
 		}
 		server := Server{Addr: "the server", Info: map[string]string{}}
 		if c, ok := node.(*redis.Client); ok {
-			server.Addr = c.Options().Addr
+			server.Addr = strings.Replace(c.Options().Addr, "FailoverClient", "the primary", 1) // Behind Sentinel, go-redis has no address.
 		}
 		for line := range strings.Lines(info) {
 			if name, value, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {

@@ -42,7 +42,7 @@ func (s Schema) check(ctx context.Context, db Pool) (missing bool, _ error) {
 		return db.Query(ctx, "SELECT version FROM onceward_schema WHERE package = '"+s.Package+"'", nil, func(row Row) error { return row.Scan(&version) })
 	})
 	if err == nil && version == 0 {
-		err = sql.ErrNoRows
+		err = fmt.Errorf("onceward_schema does not list it (%w)", sql.ErrNoRows)
 	}
 	switch {
 	case errors.Is(err, errPooler):

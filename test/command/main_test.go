@@ -145,6 +145,8 @@ func TestLocksOnZooKeeperAndEtcd(t *testing.T) {
 	require.NoError(t, err)
 	defer zookeeper.Close()
 	heldLocks(t, "zk://"+addr, zookeeper)
+	assert.Contains(t, onceward(t, "zk://"+addr+"/typo", 0, "locks"), "No lock is held under /typo.")
+	assert.Contains(t, onceward(t, "zk://"+addr, exitUsage, "doctor"), "hold only locks")
 
 	addr = testserver.Etcd(t).Addr
 	client, err := clientv3.New(clientv3.Config{Endpoints: []string{addr}})
@@ -152,6 +154,7 @@ func TestLocksOnZooKeeperAndEtcd(t *testing.T) {
 	defer client.Close()
 	etcd, _ := etcdlock.New(client, etcdlock.Config{})
 	heldLocks(t, "etcd://"+addr+","+addr, etcd)
+	assert.Contains(t, onceward(t, "etcd://"+addr, exitUsage, "scopes"), "hold only locks")
 }
 
 func messages(t *testing.T, storeURL string, store dedup.Store, flags ...string) {

@@ -14,6 +14,8 @@ func TestAPasswordInASentinelURL(t *testing.T) {
 	t.Parallel()
 	ctx, s := t.Context(), testserver.RedisSentinel(t)
 	assert.Contains(t, onceward(t, "redis://"+s.Addr, exitUsage, "scopes"), "redis+sentinel://")
+	assert.Contains(t, onceward(t, "redis+sentinel://"+s.Addr+"?master_name=typo", exitError, "scopes"), `no primary named "typo"`)
+	assert.Regexp(t, `\nthe primary +version`, onceward(t, "redis+sentinel://"+s.Addr+"?master_name=main", exitFindings, "doctor"))
 	at := func(user string) string { return "redis+sentinel://" + user + "@" + s.Addr + "?master_name=main" }
 
 	sentinel := redis.NewSentinelClient(&redis.Options{Addr: s.Addr})
