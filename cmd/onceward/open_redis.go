@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/url"
 	"regexp"
@@ -46,14 +45,17 @@ func (s *session) redis(rawURL string) (redis.UniversalClient, error) {
 	return client, nil
 }
 
-// refusedLogin works on the text, because go-redis does not always wrap a sentinel's error.
-var refusedLogin = regexp.MustCompile(`NOAUTH|WRONGPASS|without any password configured`)
+// These work on the text, because go-redis does not always wrap a sentinel's error.
+var (
+	refusedLogin   = regexp.MustCompile(`NOAUTH|WRONGPASS|without any password configured`)
+	unknownPrimary = regexp.MustCompile(`redis: nil`)
+)
 
 // sentinel tries each meaning that the URL's user and password can have.
 func (s *session) sentinel(u *url.URL) (client redis.UniversalClient, err error) {
 	for _, reading := range dial.SentinelReadings(u) {
 		client, err = s.connectRedis(reading)
-		if errors.Is(err, redis.Nil) {
+		if err != nil && unknownPrimary.MatchString(err.Error()) {
 			return nil, fmt.Errorf("the sentinels know no primary named %.100q: correct master_name", u.Query().Get("master_name"))
 		} else if err == nil || !refusedLogin.MatchString(err.Error()) {
 			return client, err
