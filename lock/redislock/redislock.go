@@ -94,7 +94,7 @@ func (b *Backend) Acquire(ctx context.Context, req lock.Request) (lock.Grant, er
 	keys := []string{keyOf(req.Name), counterPrefix + group(req.Name)}
 	token, err := b.pipe.Int(ctx, acquireScript, true, keys, req.Owner, req.Holder, watchdog.Millis(req.Lease))
 	switch {
-	case redis.IsTryAgainError(err): // The slot is migrating, and a node has only one of the keys.
+	case b.slotIsMoving(err):
 		return lock.Grant{}, wrap(fmt.Errorf("%w: %w", transient.Err, err))
 	case err != nil:
 		return lock.Grant{}, wrap(err)
@@ -102,6 +102,15 @@ func (b *Backend) Acquire(ctx context.Context, req lock.Request) (lock.Grant, er
 		return lock.Grant{}, lock.ErrBusy
 	}
 	return lock.Grant{Lease: req.Lease, Token: token}, nil
+}
+
+// slotIsMoving reports that a node has only one of the two keys, or that a Cluster client has used
+// up its redirects. Any other client does not follow them, and would get the same answer for ever.
+func (b *Backend) slotIsMoving(err error) bool {
+	_, follows := b.client.(*redis.ClusterClient)
+	_, moved := redis.IsMovedError(err)
+	_, asked := redis.IsAskError(err)
+	return redis.IsTryAgainError(err) || follows && (moved || asked)
 }
 
 // Renew implements lock.Backend.

@@ -2,6 +2,7 @@ package redislock_test
 
 import (
 	"context"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -59,8 +60,15 @@ func TestDoWaitsWhileTheSlotMigrates(t *testing.T) {
 	testkit.Until(t, "the target has refused too", func() bool {
 		return len(patient) > 0 || strings.Contains(target.Info(ctx, "errorstats").Val(), "TRYAGAIN")
 	})
-	require.NoError(t, target.Do(ctx, "cluster", "setslot", slot, "node", targetID).Err())
+
+	// Until both know that the slot has moved, each sends the client to the other.
 	require.NoError(t, source.Do(ctx, "cluster", "setslot", slot, "node", targetID).Err())
+	require.NoError(t, target.ConfigResetStat(ctx).Err())
+	manyRedirects := regexp.MustCompile(`MOVED:count=\d\d`)
+	testkit.Until(t, "the client has used up its redirects", func() bool {
+		return len(patient) > 0 || manyRedirects.MatchString(target.Info(ctx, "errorstats").Val())
+	})
+	require.NoError(t, target.Do(ctx, "cluster", "setslot", slot, "node", targetID).Err())
 	require.NoError(t, testkit.Recv(t, patient))
 	require.Len(t, tokens, 2)
 	assert.Greater(t, tokens[1], tokens[0])
