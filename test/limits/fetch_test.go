@@ -27,9 +27,13 @@ import (
 	"github.com/onceward/onceward/test/testserver"
 )
 
+// largeCaps are for a child with one large limit. The race detector triples what it allocates,
+// and does not give that back.
+var largeCaps = caps{memory: 3 << 30, cpuSeconds: usualCaps.cpuSeconds}
+
 func TestKafkaGoFetch(t *testing.T) {
 	const perRecord = 200 // what a record counts for beyond its bytes
-	check(t, caps{memory: 2 << 30, cpuSeconds: usualCaps.cpuSeconds}, []limit{
+	check(t, largeCaps, []limit{
 		{"unpacked batch", 128 << 20, 4 << 30, "offset 0.*over 134217728 bytes", func(t *testing.T, n int) error {
 			addr := testserver.Kfake(t)
 			testserver.KafkaTopic(t, addr, "orders", 1)
@@ -53,6 +57,11 @@ func TestKafkaGoFetch(t *testing.T) {
 			}
 			return context.Cause(ctx)
 		}},
+	})
+}
+
+func TestKafkaGoReply(t *testing.T) {
+	check(t, largeCaps, []limit{
 		{"reply", 256 << 20, math.MaxInt32, "reply has .* the limit is 268435456", func(t *testing.T, n int) error {
 			addr := testserver.Kfake(t)
 			testserver.KafkaTopic(t, addr, "orders", 1)
