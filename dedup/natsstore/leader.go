@@ -55,7 +55,24 @@ var (
 
 // get returns a key's entry, or the zero entry if there is none.
 func (l *leader) get(ctx context.Context, key string) (entry, error) {
-	body, _ := json.Marshal(map[string]string{"last_by_subj": l.storedPrefix + key}) // Strings always encode.
+	found, err := l.find(ctx, messageQuery{LastFor: l.storedPrefix + key})
+	return found.entry, err
+}
+
+// next returns the first entry after a revision whose key matches a filter, or the zero entry.
+func (l *leader) next(ctx context.Context, filter string, after uint64) (scanned, error) {
+	return l.find(ctx, messageQuery{NextFor: l.storedPrefix + filter, From: after + 1})
+}
+
+// messageQuery is the body of a request for one of the stream's messages.
+type messageQuery struct {
+	LastFor string `json:"last_by_subj,omitempty"`
+	NextFor string `json:"next_by_subj,omitempty"`
+	From    uint64 `json:"seq,omitempty"`
+}
+
+func (l *leader) find(ctx context.Context, query messageQuery) (scanned, error) {
+	body, _ := json.Marshal(query) // Strings and numbers always encode.
 	r, err := l.read(ctx, &nats.Msg{Subject: l.getSubject, Data: body}, func(r reply) error {
 		if r.Message == nil {
 			return errUnexpectedReply
@@ -63,15 +80,15 @@ func (l *leader) get(ctx context.Context, key string) (entry, error) {
 		return nil
 	})
 	if codeOf(err) == codeNoMessage {
-		return entry{}, nil
+		return scanned{}, nil
 	} else if err != nil {
-		return entry{}, err
+		return scanned{}, err
 	}
 	e := entry{revision: r.Message.Sequence, written: r.Message.Time, value: r.Message.Data}
 	if len(r.Message.Header) > 0 {
 		e.header, err = nats.DecodeHeadersMsg(r.Message.Header)
 	}
-	return e, err
+	return scanned{e, r.Message.Subject}, err
 }
 
 // clock reads the leader's clock.

@@ -91,6 +91,7 @@ type reply struct {
 
 	// Message answers a read.
 	Message *struct {
+		Subject  string    `json:"subject"`
 		Sequence uint64    `json:"seq"`
 		Time     time.Time `json:"time"`
 		Header   []byte    `json:"hdrs"`
