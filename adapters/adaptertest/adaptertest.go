@@ -25,7 +25,8 @@ type Queue struct {
 	// unacknowledged, within a minute. If the store refuses its settings, it returns that error.
 	Consume func(ctx context.Context, s Setup) error
 	// Unacknowledged returns how many messages the broker would deliver to a new consumer if
-	// all others died now.
+	// all others died now. It must count a message as soon as Publish has returned, which a
+	// broker's own statistics may not.
 	Unacknowledged func(ctx context.Context) (int, error)
 }
 

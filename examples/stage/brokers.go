@@ -208,12 +208,17 @@ func (s *stream) Publish(ctx context.Context, payloads [][]byte) error {
 	return nil
 }
 
+// Backlog does not use NumPending, which the server raises only after it has confirmed a message.
 func (s *stream) Backlog(ctx context.Context) (int, error) {
 	info, err := s.consumer.Info(ctx)
 	if err != nil {
 		return 0, err
 	}
-	return int(info.NumPending) + info.NumAckPending, nil
+	stored, err := s.js.Stream(ctx, s.name)
+	if err != nil {
+		return 0, err
+	}
+	return int(stored.CachedInfo().State.LastSeq-info.Delivered.Stream) + info.NumAckPending, nil
 }
 
 func (s *stream) Payloads(ctx context.Context) (payloads [][]byte, _ error) {

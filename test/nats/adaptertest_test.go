@@ -43,12 +43,18 @@ func TestTheAdapterSuite(t *testing.T) {
 				}
 				return nats.Run(ctx, consumer, s.Guard, func(ctx context.Context, m jetstream.Msg) error { return s.Handle(ctx, string(m.Data())) }, cfg)
 			},
+			// NumPending will not do: the server raises it only after it has confirmed a message.
 			Unacknowledged: func(ctx context.Context) (int, error) {
 				consumer, err := r.js.Consumer(ctx, name, "C")
 				if err != nil {
 					return 0, err
 				}
-				return consumer.CachedInfo().NumAckPending + int(consumer.CachedInfo().NumPending), nil
+				stored, err := r.js.Stream(ctx, name)
+				if err != nil {
+					return 0, err
+				}
+				info := consumer.CachedInfo()
+				return info.NumAckPending + int(stored.CachedInfo().State.LastSeq-info.Delivered.Stream), nil
 			},
 		}
 	})

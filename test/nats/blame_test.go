@@ -181,7 +181,7 @@ func TestRunReturnsTheStoresRefusal(t *testing.T) {
 	assert.ErrorContains(t, err, "the lease is 500ms")
 	assert.Empty(t, ran.All())
 	info := r.info()
-	assert.Equal(t, 2, info.NumAckPending+int(info.NumPending))
+	assert.EqualValues(t, info.Delivered.Stream, info.NumAckPending, "none of those delivered is acknowledged")
 }
 
 func TestHangingDeadLetterHoldsUpNoOthers(t *testing.T) {
@@ -205,7 +205,7 @@ func TestHangingDeadLetterHoldsUpNoOthers(t *testing.T) {
 
 	testkit.Until(t, "only the poison is unacknowledged", func() bool {
 		info := r.info()
-		return info.NumPending == 0 && info.NumAckPending == poison
+		return info.Delivered.Stream == messages && info.NumAckPending == poison
 	})
 	assert.Equal(t, messages-poison, healthy.Len())
 	answer()
