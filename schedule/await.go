@@ -85,6 +85,7 @@ func (r *runner) poll() (changed bool) {
 	}
 	r.move(c, true)
 	r.reportDowntime()
+	r.dropOtherPlan()
 	c = r.cur
 	return !c.tick.Equal(before.tick) || c.Paused != before.Paused || c.RunNow || c.Retry != before.Retry || c.Round != before.Round
 }

@@ -380,3 +380,17 @@ func TestANewLineInARollingDeployMissesNoTick(t *testing.T) {
 		assert.Equal(f, "10m0s succeeded, 2m0s succeeded, 1m0s succeeded", f.history())
 	})
 }
+
+func TestAnOldLineThatPlannedLastLeavesNoMissedTick(t *testing.T) {
+	simulate(t, func(f *fleet) {
+		job := schedule.Job{Name: "j", Schedule: schedule.Every(10 * time.Minute), Run: f.work(0)}
+		f.start(0, job)
+		until(70 * time.Second)
+		job.Schedule = schedule.Every(time.Minute)
+		old := f.start(0, job)
+		until(80 * time.Second)
+		old.stop()
+		until(11 * time.Minute)
+		assert.Equal(f, "10m0s succeeded", f.history())
+	})
+}

@@ -56,6 +56,14 @@ func (r *runner) plan() {
 	}))
 }
 
+// dropOtherPlan plans again if an instance with another line has since planned an earlier tick
+// that is still to come. That tick would count as missed once a deploy has stopped that instance.
+func (r *runner) dropOtherPlan() {
+	if next := r.cur.Next.time(); r.planned && r.job.Schedule.next != nil && next.After(r.now()) && next.Before(r.upcoming(r.cur)) {
+		r.plan()
+	}
+}
+
 // reportDowntime records the ticks from before this instance's time that nobody has begun.
 // It gives an instance with a slower clock maxSkew to do so.
 func (r *runner) reportDowntime() {
